@@ -1,0 +1,83 @@
+"""Timing, peers and reporting that the benchmarks share."""
+
+import os
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+
+ROOT = Path(__file__).parents[1]
+SHARED = ROOT.parent / "shared"
+PEERS = Path(os.environ.get("XSHRINK_PEERS", ROOT / ".peers"))  # made by benchmarks/install_peers.sh
+CONDA_R = PEERS / "R/bin/Rscript"
+SYSTEM_R = "Rscript"  # Debian's, which has limma and edgeR
+
+
+def best_of(function, repeats=3, warm_up=True):
+    """The shortest wall time in seconds."""
+    if warm_up:
+        function()
+    times = []
+    for _ in range(repeats):
+        start = time.perf_counter()
+        function()
+        times.append(time.perf_counter() - start)
+    return min(times)
+
+
+def time_r(values, setup, timed, rscript=CONDA_R):
+    """Seconds that R takes for the expression ``timed``, with ``values`` loaded as the matrix ``x``."""
+    with tempfile.TemporaryDirectory() as folder:
+        np.asarray(values, np.float64).T.tofile(f"{folder}/x")
+        load = f'x <- matrix(readBin("{folder}/x", "double", {values.size}), {values.shape[0]})'
+        code = f'{load}; suppressMessages({{{setup}}}); cat("\\n", system.time({{{timed}}})[["elapsed"]])'
+        return float(_output([rscript, "-e", code], folder).split()[-1])
+
+
+def time_python_peer(peer, code):
+    """Run code in a peer's own environment; it prints its seconds last."""
+    return float(_output([PEERS / peer / "bin/python", "-c", code], ROOT).split()[-1])
+
+
+def peak_memory(code):
+    """The largest resident size, in GB, of a fresh process that runs this code."""
+    report = "print([line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line][0])"
+    return int(_output([sys.executable, "-c", f"{code}\n{report}"], ROOT).split()[-1]) * 1024 / 1e9
+
+
+def faster(job, ours, peer, theirs, target):
+    _report(
+        f"{job}: {ours:.3g} s; {peer} {theirs:.3g} s; {theirs / ours:.3g}x faster",
+        f">= {target}x",
+        theirs / ours >= target,
+    )
+
+
+def within(job, ours, floor, bare, target):
+    _report(
+        f"{job}: {ours:.3g} s; {floor} {bare:.3g} s; {ours / bare:.3g}x the time",
+        f"<= {target}x",
+        ours / bare <= target,
+    )
+
+
+def at_most(what, value, target, unit=""):
+    _report(f"{what}: {value:.3g}{unit}", f"<= {target}{unit}", value <= target)
+
+
+def at_least(what, value, target, unit=""):
+    _report(f"{what}: {value:.3g}{unit}", f">= {target}{unit}", value >= target)
+
+
+def _report(line, target, met):
+    print(f"{line} (target {target}: {'met' if met else 'MISSED'})", flush=True)
+
+
+def _output(command, folder):
+    done = subprocess.run(command, capture_output=True, text=True, cwd=folder, check=False)
+    if done.returncode:
+        raise RuntimeError(f"{command[0]} failed:\n{done.stderr}")
+    return done.stdout

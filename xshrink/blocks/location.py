@@ -1,0 +1,84 @@
+"""A local path or fsspec URL that means the same on every worker."""
+
+import os
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+
+import fsspec
+from fsspec.implementations.local import LocalFileSystem
+
+
+@dataclass(frozen=True)
+class Location:
+    filesystem: Any
+    path: str
+
+    @classmethod
+    def of(cls, path: "str | os.PathLike[str]") -> "Location":
+        """Relative paths are resolved here, not in each worker's directory."""
+        filesystem, absolute = fsspec.url_to_fs(os.fspath(path))
+        return cls(filesystem, absolute.rstrip("/") or "/")
+
+    @property
+    def is_local(self) -> bool:
+        return isinstance(self.filesystem, LocalFileSystem)
+
+    def __str__(self) -> str:
+        return self.path if self.is_local else str(self.filesystem.unstrip_protocol(self.path))
+
+    def __truediv__(self, name: str) -> "Location":
+        return Location(self.filesystem, f"{self.path}/{name}")
+
+    def sibling(self, suffix: str) -> "Location":
+        return Location(self.filesystem, self.path + suffix)
+
+    def exists(self) -> bool:
+        self.filesystem.invalidate_cache(self.path)
+        return bool(self.filesystem.exists(self.path))
+
+    def files(self) -> list[str]:
+        """The relative names of all files below this directory."""
+        self.filesystem.invalidate_cache(self.path)
+        return [name[len(self.path) + 1 :] for name in self.filesystem.find(self.path)]
+
+    def open(self, mode: str) -> Any:
+        return self.filesystem.open(self.path, mode)
+
+    def read(self, start: int | None = None, end: int | None = None) -> bytes:
+        return bytes(self.filesystem.cat_file(self.path, start=start, end=end))
+
+    def write(self, content: bytes) -> None:
+        self.filesystem.pipe_file(self.path, content)
+
+    def check_new_file(self, overwrite: bool) -> None:
+        """Refuse, before any work, an output that could not be written or would replace something."""
+        if self.exists() and self.filesystem.isdir(self.path):
+            raise IsADirectoryError(f"{self} is a directory. Give the name of a file.")
+        if self.exists() and not overwrite:
+            raise FileExistsError(f"{self} already exists. Choose another name, or ask to overwrite it.")
+        if self.is_local and not os.path.isdir(parent := os.path.dirname(self.path)):
+            raise FileNotFoundError(f"The directory {parent} does not exist. Create it, or choose another.")
+
+    @contextmanager
+    def new_file(self, overwrite: bool = False) -> Iterator[Any]:
+        """A binary file to write, which takes this name only once it is complete."""
+        self.check_new_file(overwrite)
+        partial = self.sibling(f".partial-{uuid.uuid4().hex[:8]}")
+        try:
+            with partial.open("wb") as file:
+                yield file
+            self.check_new_file(overwrite)
+            self.filesystem.mv(partial.path, self.path)
+        finally:
+            if partial.exists():
+                partial.remove()
+
+    def make_private_directory(self) -> None:
+        if self.is_local:  # object stores have no directories
+            os.makedirs(self.path, mode=0o700, exist_ok=True)
+
+    def remove(self) -> None:
+        self.filesystem.rm(self.path, recursive=True)

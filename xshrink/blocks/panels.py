@@ -1,0 +1,150 @@
+"""A per-gene operand kept between passes: in memory while the budget allows, otherwise in scratch."""
+
+import weakref
+from collections.abc import Callable
+from functools import partial
+from typing import Any, TypeVar
+
+import numpy as np
+from numpy.typing import DTypeLike
+
+from xshrink.blocks.plan import active_client, current_plan
+from xshrink.blocks.reduce import blockwise, is_lazy
+from xshrink.blocks.scratch import Scratch, fetch
+from xshrink.blocks.staging import whole_rows
+from xshrink.blocks.tasks import Arguments, compute_blocks, hold, hold_blocks, run, share, stream
+from xshrink.kernels.arrays import Array, spans
+from xshrink.kernels.design import row_squares
+
+Result = TypeVar("Result")
+
+_resident: "weakref.WeakSet[Panels]" = weakref.WeakSet()
+
+
+class Panels:
+    """A matrix in blocks of whole rows.
+
+    Each of ``handles`` is an array, a future or a scratch file. Pass it to a task, and ``fetch`` it there.
+    """
+
+    def __init__(self, shape: tuple[int, int], dtype: DTypeLike, rows: int | None = None) -> None:
+        plan = current_plan()
+        self.shape, self.dtype = shape, np.dtype(dtype)
+        self.nbytes = shape[0] * shape[1] * self.dtype.itemsize
+        self.rows = rows or plan.panel_rows(shape[0], shape[1] * self.dtype.itemsize)
+        self.spans = list(spans(shape[0], self.rows))
+        self.handles: list[Any] = []
+        self._place = getattr(active_client(), "id", None)
+        held = sum(other.nbytes for other in _resident if other._place == self._place)
+        # A sweep brings every panel to every worker, so more workers give no more room.
+        self._scratch = Scratch() if held + self.nbytes > plan.resident_bytes else None
+        if self._scratch is None:
+            _resident.add(self)
+
+    @classmethod
+    def of(
+        cls,
+        values: Any,
+        function: Callable[[Any], Array] = np.asarray,
+        *,
+        width: int | None = None,
+        dtype: DTypeLike = np.float64,
+        label: str = "Reading",
+    ) -> "Panels":
+        """Read an array in any chunking once, and keep ``function`` of each block of its whole rows."""
+        rows = current_plan().panel_rows(values.shape[0], 8 * values.shape[1])
+        panels = cls((values.shape[0], values.shape[1] if width is None else width), dtype, rows)
+        if not is_lazy(values):
+            return panels.fill(function, [(values[span],) for span in panels.spans], label)
+        blocks = blockwise(partial(_make, panels._scratch, function), whole_rows(values, rows))
+        return panels._holding((hold_blocks if panels._scratch is None else compute_blocks)(blocks, label))
+
+    def fill(self, function: Callable[..., Array], tasks: list[Arguments], label: str) -> "Panels":
+        """Make each panel by one task."""
+        execute = hold if self._scratch is None else run
+        return self._holding(execute(partial(_make, self._scratch, function), tasks, label))
+
+    def _holding(self, handles: list[Any]) -> "Panels":
+        self.handles = handles
+        return self
+
+    def map(
+        self,
+        function: Callable[..., Array],
+        *shared: Any,
+        width: int,
+        dtype: DTypeLike = np.float64,
+        label: str,
+    ) -> "Panels":
+        """New panels from ``function(block, span, *shared)``."""
+        panels = Panels((self.shape[0], width), dtype, self.rows)
+        return panels.fill(partial(_visit, function), self._tasks(shared), label)
+
+    def each(self, function: Callable[..., Result], *shared: Any, label: str) -> list[Result]:
+        """Small results of ``function(block, span, *shared)``, in order."""
+        return run(partial(_visit, function), self._tasks(shared), label)
+
+    def total(self, function: Callable[..., Array], *shared: Any, label: str) -> Array:
+        """The sum of ``function(block, span, *shared)``, added up within few tasks."""
+        tasks = self._tasks(shared)
+        count = min(len(tasks), current_plan().slots)
+        shares = [(function, tasks[first::count]) for first in range(count)]
+        return _added(part for _, part in stream(_sum_visits, shares, count, label))
+
+    def row_squares(self) -> Array:
+        return np.concatenate(self.each(_row_squares, label="Measuring rows"))
+
+    def selection(self, positions: Array) -> Arguments:
+        """Task arguments from which ``gather`` makes the rows at these positions."""
+        owners = np.unique(positions // self.rows)
+        return [self.handles[owner] for owner in owners], self.rows, positions
+
+    def take(self, positions: Array) -> Array:
+        """A few rows, here."""
+        if not len(positions):
+            return np.empty((0, self.shape[1]), self.dtype)
+        return run(gather, [self.selection(positions)], "Selecting genes")[0]
+
+    def subset(self, positions: Array) -> "Panels":
+        """Any number of rows, in panels of their own size."""
+        panels = Panels((len(positions), self.shape[1]), self.dtype)
+        return panels.fill(gather, [self.selection(positions[span]) for span in panels.spans], "Selecting genes")
+
+    def _tasks(self, shared: Arguments) -> list[Arguments]:
+        shared = tuple(map(share, shared))
+        return [(handle, span, *shared) for handle, span in zip(self.handles, self.spans, strict=True)]
+
+
+def gather(handles: list[Any], panel_rows: int, positions: Array) -> Array:
+    owners, offsets = np.divmod(positions, panel_rows)
+    order = np.argsort(owners, kind="stable")
+    groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
+    first = fetch(handles[0])
+    rows = np.empty((len(positions), first.shape[1]), first.dtype)
+    for number, (handle, group) in enumerate(zip(handles, groups, strict=True)):
+        rows[group] = (fetch(handle) if number else first)[offsets[group]]
+    return rows
+
+
+def _row_squares(block: Array, _: slice) -> Array:
+    return row_squares(block)
+
+
+def _make(scratch: Scratch | None, function: Callable[..., Array], *arguments: Any) -> Any:
+    block = function(*arguments)
+    return block if scratch is None else scratch.spill(block)
+
+
+def _visit(function: Callable[..., Result], handle: Any, *arguments: Any) -> Result:
+    return function(fetch(handle), *arguments)
+
+
+def _sum_visits(function: Callable[..., Array], tasks: list[Arguments]) -> Array:
+    return _added(_visit(function, *arguments) for arguments in tasks)
+
+
+def _added(parts: Any) -> Array:
+    total = np.array(next(parts))
+    for part in parts:
+        total += part
+    return total

@@ -1,0 +1,153 @@
+"""The one sweep over pairs of genes.
+
+A job is a per-gene operand, a ``Measure`` that makes tiles of it, and a consumer that reduces each tile
+inside its task.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+import dask.array as da
+import numpy as np
+from numpy.typing import DTypeLike
+
+from xshrink.blocks.panels import Panels
+from xshrink.blocks.plan import active_client
+from xshrink.blocks.reduce import unique_name
+from xshrink.blocks.scratch import fetch
+from xshrink.blocks.tasks import Arguments, share, stream
+from xshrink.kernels.arrays import Array, spans
+from xshrink.kernels.measure import Measure
+from xshrink.kernels.tile import Tile
+
+Result = TypeVar("Result")
+Consumer = Callable[[Iterator[Tile]], Result]
+
+TILE_SIDE = 1024  # a float32 tile of this side stays in cache between the product and its consumer
+_BAND = 8  # panels on the left that share each panel on the right while it is warm
+
+
+@dataclass(frozen=True)
+class Tiled:
+    """A symmetric matrix, as the recipe for its tiles."""
+
+    operand: Panels
+    measure: Measure[Any]
+
+    @property
+    def n_genes(self) -> int:
+        return self.operand.shape[0]
+
+    def block(self, rows: Array, columns: Array) -> Array:
+        """The values of a few genes against a few others."""
+        if not (len(rows) and len(columns)):
+            return np.empty((len(rows), len(columns)))
+        both = self.operand.take(np.concatenate([rows, columns]))
+        return _whole(self.measure, both[: len(rows)], both[len(rows) :], rows, columns)
+
+    def to_dask(self, dtype: DTypeLike) -> Any:
+        sizes = tuple(span.stop - span.start for span in self.operand.spans)
+        # As a future, the panels are fetched by the workers; as an object, Dask does not search them.
+        client, parts = active_client(), (self.measure, self.operand.spans, self.operand.handles)
+        source = _TileSource(*parts) if client is None else client.submit(_TileSource, *parts, pure=False)
+        numbers = da.arange(len(sizes), chunks=1)
+        return da.blockwise(
+            _lazy_tile,
+            "ij",
+            *(numbers, "i", numbers, "j", source, None, np.dtype(dtype), None),
+            adjust_chunks={"i": sizes, "j": sizes},
+            align_arrays=False,
+            meta=np.empty((0, 0), dtype),
+            name=unique_name("tile"),
+        )
+
+
+def sweep(
+    matrix: Tiled,
+    consumer_for: Callable[[Array, Array], Consumer[Result]],
+    label: str,
+    *,
+    rows: Array | None = None,
+    whole_rows: bool = False,
+) -> Iterator[Result]:
+    """Visit each pair of genes once, and yield what each task's consumer makes of its tiles.
+
+    ``consumer_for(rows, columns)`` is called here just before a task starts, so it may pass on what earlier
+    results showed. With ``rows``, only pairs that have one of those genes (distinct positions) are
+    visited, with that gene as the row; ``whole_rows`` then visits a pair of two of them from both sides.
+    """
+    genes = np.arange(matrix.n_genes, dtype=np.int32)
+    right = matrix.operand
+    if rows is None:
+        left, left_genes, order = right, genes, genes
+        grid = _upper_triangle(len(right.spans))
+    else:
+        left, left_genes = right.subset(rows), rows.astype(np.int32)
+        order = np.full(len(genes), len(genes), np.int32)
+        order[rows] = rows
+        grid = [(i, j) for j in range(len(right.spans)) for i in range(len(left.spans))]
+    job = share(_Job(matrix.measure, None if whole_rows else order))
+
+    def tasks() -> Iterator[Arguments]:
+        for i, j in grid:
+            row_genes, column_genes = left_genes[left.spans[i]], genes[right.spans[j]]
+            consumer = consumer_for(row_genes, column_genes)
+            yield job, consumer, left.handles[i], right.handles[j], row_genes, column_genes
+
+    for _, result in stream(_sweep_task, tasks(), len(grid), label):
+        yield result
+
+
+def _upper_triangle(count: int) -> list[tuple[int, int]]:
+    """The diagonal comes first, so that consumers learn something about every gene early."""
+    above = [
+        (i, j)
+        for band in spans(count, _BAND)
+        for j in range(band.start + 1, count)
+        for i in range(band.start, min(band.stop, j))
+    ]
+    return [(i, i) for i in range(count)] + above
+
+
+@dataclass(frozen=True)
+class _Job:
+    measure: Measure[Any]
+    order: Array | None  # a pair is visited where its row comes earlier in this than its column
+
+    def tiles(self, left: Array, right: Array, rows: Array, columns: Array) -> Iterator[Tile]:
+        right_sides = self._sides(right, columns)
+        left_sides = right_sides if np.array_equal(rows, columns) else self._sides(left, rows)
+        for row_genes, left_side in left_sides:
+            for column_genes, right_side in right_sides:
+                skipped = self._skipped(row_genes, column_genes)
+                if skipped is None or not skipped.all() or np.array_equal(row_genes, column_genes):
+                    yield Tile(self.measure, left_side, right_side, row_genes, column_genes, skipped)
+
+    def _sides(self, block: Array, genes: Array) -> list[tuple[Array, Any]]:
+        return [(genes[s], self.measure.prepare(block[s], genes[s])) for s in spans(len(genes), TILE_SIDE)]
+
+    def _skipped(self, rows: Array, columns: Array) -> Array | None:
+        if self.order is None:
+            return np.equal.outer(rows, columns) if np.isin(rows, columns).any() else None
+        rows, columns = self.order[rows], self.order[columns]
+        return np.greater_equal.outer(rows, columns) if rows.max() >= columns.min() else None
+
+
+def _sweep_task(job: _Job, consumer: Consumer[Result], left: Any, right: Any, rows: Array, columns: Array) -> Result:
+    return consumer(job.tiles(fetch(left), fetch(right), rows, columns))
+
+
+def _whole(measure: Measure[Any], left: Array, right: Array, rows: Array, columns: Array) -> Array:
+    return measure.tile(measure.prepare(left, rows), measure.prepare(right, columns))
+
+
+class _TileSource:
+    def __init__(self, measure: Measure[Any], panel_spans: list[slice], handles: list[Any]) -> None:
+        self.measure, self.spans, self.handles = measure, panel_spans, handles
+
+
+def _lazy_tile(i: Array, j: Array, source: _TileSource, dtype: np.dtype[Any]) -> Array:
+    blocks = [fetch(source.handles[k[0]]) for k in (i, j)]
+    genes = [np.arange(source.spans[k[0]].start, source.spans[k[0]].stop) for k in (i, j)]
+    return _whole(source.measure, *blocks, *genes).astype(dtype, copy=False)

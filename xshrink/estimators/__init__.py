@@ -1,0 +1,1 @@
+"""Shrinkage estimators on labelled data."""

@@ -1,0 +1,83 @@
+"""Making a store appear whole, without deleting anything that xshrink did not write."""
+
+import json
+import os
+import re
+import uuid
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from xshrink.blocks.location import Location
+from xshrink.labels import examples
+
+ROOT = "zarr.json"
+_OWN_FILE = re.compile(r"([^/]+)/(\d+\.\d+\.\w+/)?(zarr\.json|c(/\d+)*)")
+
+
+def read_manifest(location: Location) -> dict[str, Any] | None:
+    """What ``save`` recorded about a store, or None if this is not one of its finished stores."""
+    try:
+        manifest: dict[str, Any] = json.loads((location / ROOT).read())["attributes"]["xshrink"]
+    except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
+        return None
+    return manifest
+
+
+def check_target(location: Location, overwrite: bool) -> None:
+    if not location.exists() or (location.filesystem.isdir(location.path) and not location.files()):
+        return
+    manifest = read_manifest(location)
+    if manifest is None:
+        raise FileExistsError(
+            f"{location} exists and is not an xshrink store, so it is never replaced. Choose another path."
+        )
+    if not overwrite:
+        raise FileExistsError(f"{location} already exists. Choose another path, or ask to overwrite it.")
+    matches = {name: _OWN_FILE.fullmatch(name) for name in location.files() if name != ROOT}
+    if foreign := [name for name, match in matches.items() if not match or match[1] not in manifest["members"]]:
+        raise FileExistsError(
+            f"{location} also holds files that xshrink did not write: {examples(foreign)}. "
+            "Move them, or choose another path."
+        )
+
+
+@contextmanager
+def published(location: Location, overwrite: bool) -> Iterator[Location]:
+    """A sibling directory to write in, which replaces ``location`` once the block has succeeded."""
+    check_target(location, overwrite)
+    partial = location.sibling(f".partial-{uuid.uuid4().hex[:12]}")
+    try:
+        yield partial
+        check_target(location, overwrite)
+        _swap(partial, location)
+    finally:
+        if partial.exists():
+            partial.remove()
+
+
+def _swap(new: Location, location: Location) -> None:
+    old = location.sibling(f".replaced-{uuid.uuid4().hex[:12]}")
+    replacing = location.exists()
+    if replacing:
+        _move(location, old)
+    try:
+        _move(new, location)
+    except BaseException:
+        if replacing and not location.exists():
+            _move(old, location)
+        raise
+    if replacing:
+        old.remove()
+
+
+def _move(source: Location, target: Location) -> None:
+    if source.is_local:
+        os.rename(source.path, target.path)
+        return
+    # An object store moves file by file. Only the root makes a store, so it leaves first and arrives last.
+    root, names = (source / ROOT).read(), [name for name in source.files() if name != ROOT]
+    (source / ROOT).remove()
+    source.filesystem.copy([(source / name).path for name in names], [(target / name).path for name in names])
+    (target / ROOT).write(root)
+    source.remove()

@@ -1,0 +1,1 @@
+"""NumPy and numba on plain arrays. Nothing here knows Dask or labels."""

@@ -1,0 +1,1 @@
+"""Pipelines from expression data to a network."""

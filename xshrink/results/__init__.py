@@ -1,0 +1,1 @@
+"""Labelled results about pairs of genes."""

@@ -1,0 +1,137 @@
+"""A symmetric genes x genes matrix that is never held whole."""
+
+import numbers
+import os
+from collections.abc import Callable
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+from numpy.typing import DTypeLike
+
+from xshrink import labels
+from xshrink.blocks import consumers
+from xshrink.blocks.location import Location
+from xshrink.blocks.sweep import Tiled
+from xshrink.blocks.tasks import Kept
+from xshrink.kernels.arrays import Array, spans
+from xshrink.results.network import Network, count_pairs, oriented
+
+
+class GeneMatrix:
+    """A symmetric matrix over genes, whose values are computed in tiles when they are asked for.
+
+    A pair's strength is its absolute value. Strengths within 1e-12 are tied, ties follow the sorted labels,
+    and a pair of strength 0 is never an edge or a neighbour.
+
+    Attributes
+    ----------
+    name
+        What the values are, such as ``"partial_correlation"``.
+    genes
+        The genes and their annotations.
+    """
+
+    def __init__(self, name: str, genes: pd.DataFrame, make: Callable[[], Tiled]) -> None:
+        self.name, self.genes = name, genes
+        self.tiled: Kept[Tiled] = Kept(make)
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.genes), len(self.genes)
+
+    @cached_property
+    def rank(self) -> Array:
+        """Each gene's place among the sorted labels."""
+        return labels.label_rank(self.genes.index)
+
+    def sel(self, genes: Any, other: Any = None) -> xr.DataArray:
+        """The values of ``genes`` against ``other`` (by default themselves), at the cost of those genes alone.
+
+        The result always has the dims ``gene_0`` and ``gene_1``, even for a single label.
+        """
+        rows = labels.gene_positions(self.genes, genes)
+        columns = rows if other is None else labels.gene_positions(self.genes, other)
+        consumers.check_cell_count(len(rows) * len(columns))
+        return self._labelled(self.tiled().block(rows, columns), self.genes.iloc[rows], self.genes.iloc[columns])
+
+    def to_xarray(self, dtype: DTypeLike = np.float64) -> xr.DataArray:
+        """The whole matrix as a lazy Dask-backed DataArray. This runs the fit, but no tile.
+
+        Indexing the result computes whole tiles; :meth:`sel` is far cheaper for a few genes.
+        """
+        dtype = labels.float_type(dtype)
+        return self._labelled(self.tiled().to_dask(dtype), self.genes, self.genes)
+
+    def neighbors(self, k: int, genes: Any = None) -> pd.DataFrame:
+        """The ``k`` strongest partners of every gene, or of ``genes``.
+
+        Returns a table of ``gene``, ``neighbor``, ``weight`` and ``rank`` (from 1), in the genes' order.
+        """
+        labels.check_count("k", k)
+        rows = None if genes is None else pd.unique(labels.gene_positions(self.genes, genes))
+        owners = np.arange(len(self.genes)) if rows is None else rows
+        k = max(1, min(k, len(self.genes) - 1))
+        consumers.check_edge_count(k * len(owners))
+        partners, values = consumers.top_partners(self.tiled(), k, self.rank, rows=rows)
+        row, place = np.nonzero(partners >= 0)
+        index = self.genes.index
+        table = {"gene": index.take(owners[row]), "neighbor": index.take(partners[row, place])}
+        return pd.DataFrame({**table, "weight": values[row, place], "rank": place + 1})
+
+    def network(self, threshold: float | None = None, top: int | None = None, *, regulators: Any = None) -> Network:
+        """The pairs whose strength is at least ``threshold``, the ``top`` strongest, or the top of those.
+
+        With ``regulators``, only pairs that have one are computed. No significance is implied.
+        """
+        if threshold is None and top is None:
+            raise ValueError("Say which pairs to keep, as in network(threshold=0.3) or network(top=1000).")
+        floor = checked_threshold(threshold)
+        rows = labels.regulator_positions(self.genes, regulators)
+        total = count_pairs(len(self.genes), None if rows is None else len(rows))
+        if top is None:
+            pairs = consumers.pairs_above(self.tiled(), floor, rows)
+        else:
+            labels.check_count("top", top)
+            consumers.check_edge_count(min(top, total))
+            pairs = consumers.top_pairs(self.tiled(), top, self.rank, floor, rows)
+        stages = {"possible": total, "kept": len(pairs.value)}
+        summary = {"method": self.name, "threshold": threshold, "top": top, "pairs": stages}
+        if not len(pairs.value):
+            summary["reason"] = f"No pair has a strength of {floor:g} or more." if floor else "Every pair's value is 0."
+        tie = self.tiled().measure.tie
+        return Network.from_pairs(pairs, self.genes, summary, rank=self.rank, regulators=rows, tie=tie)
+
+    def to_parquet(self, path: str | os.PathLike[str], threshold: float = 0, *, overwrite: bool = False) -> int:
+        """Stream the pairs whose strength is at least ``threshold`` to one Parquet file, and count them.
+
+        The columns are ``source``, ``target`` and ``weight``; the rows are in no order. The file appears
+        only when it is complete.
+        """
+        import pyarrow as pa
+        import pyarrow.parquet as pq
+
+        floor, names, count = checked_threshold(threshold), pa.array(self.genes.index.to_numpy()), 0
+        schema = pa.schema({"source": names.type, "target": names.type, "weight": pa.float64()})
+        with Location.of(path).new_file(overwrite) as file, pq.ParquetWriter(file, schema) as writer:
+            for pairs in consumers.stream_above(self.tiled(), floor):
+                for span in spans(len(pairs.value), 2**18):
+                    ends = oriented(pairs.take(span), self.rank)
+                    writer.write_table(pa.table([*map(names.take, ends), pairs.value[span]], schema=schema))
+                count += len(pairs.value)
+        return count
+
+    def __repr__(self) -> str:
+        return f"<GeneMatrix {self.name}: {len(self.genes):,} x {len(self.genes):,} genes>"
+
+    def _labelled(self, values: Any, rows: pd.DataFrame, columns: pd.DataFrame) -> xr.DataArray:
+        coords = labels.coordinates(rows, "gene", "_0") | labels.coordinates(columns, "gene", "_1")
+        return xr.DataArray(values, dims=("gene_0", "gene_1"), coords=coords, name=self.name)
+
+
+def checked_threshold(threshold: Any) -> float:
+    if threshold is not None and not (isinstance(threshold, numbers.Real) and float(threshold) >= 0):
+        raise ValueError(f"threshold is compared with absolute values, so it must be 0 or more; got {threshold!r}.")
+    return float(threshold or 0)

@@ -1,0 +1,121 @@
+"""A network: its edge table, its genes, and how it came about."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+import xarray as xr
+
+from xshrink import labels
+from xshrink.extras import require
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.measure import TIE
+from xshrink.kernels.selection import Pairs, strongest_first
+
+_EDGE = "xshrink_edge"
+
+
+@dataclass(eq=False, repr=False)
+class Network:
+    """Edges between genes.
+
+    Attributes
+    ----------
+    edges
+        ``source``, ``target``, ``weight`` and the method's own columns, strongest first, each pair once.
+        A regulator is the ``source``; otherwise the label that sorts first is.
+    genes
+        All genes with their annotations, whether or not they have an edge.
+    summary
+        The settings, ``pairs`` (how many were left after each stage) and, if there is no edge, a ``reason``.
+    regulators
+        The labels of the regulators, if any were named.
+    """
+
+    edges: pd.DataFrame
+    genes: pd.DataFrame
+    summary: dict[str, Any]
+    regulators: pd.Index | None = None
+
+    @classmethod
+    def from_pairs(
+        cls,
+        pairs: Pairs,
+        genes: pd.DataFrame,
+        summary: dict[str, Any],
+        *,
+        rank: Array,
+        columns: Mapping[str, Array] | None = None,
+        regulators: Array | None = None,
+        tie: float = TIE,
+    ) -> "Network":
+        """Label and order pairs of positions. Where ``columns`` has ``directed``, those pairs keep their order."""
+        columns = columns or {}
+        order = strongest_first(pairs, rank, tie)
+        source, target = oriented(pairs, rank, regulators, columns.get("directed"))
+        table = {"source": genes.index.take(source[order]), "target": genes.index.take(target[order])}
+        table |= {name: values[order] for name, values in {"weight": pairs.value, **columns}.items()}
+        if not len(order) and "reason" not in summary:
+            stage = next((name for name, count in summary["pairs"].items() if not count), "kept")
+            summary = {**summary, "reason": f"No pair was left at the stage {stage!r}."}
+        return cls(pd.DataFrame(table), genes, summary, None if regulators is None else genes.index[regulators])
+
+    def __len__(self) -> int:
+        return len(self.edges)
+
+    def to_sparse(self) -> Any:
+        """The weights as a symmetric ``scipy.sparse.csr_array``, in the order of ``genes``."""
+        source, target = (self.genes.index.get_indexer(self.edges[end]) for end in ("source", "target"))
+        half = scipy.sparse.coo_array((self.edges["weight"], (source, target)), shape=(len(self.genes),) * 2)
+        return (half + half.T).tocsr()
+
+    def to_networkx(self) -> Any:
+        """An undirected ``networkx.Graph`` of all genes, with their annotations and every edge column."""
+        networkx = require("networkx", extra="plot")
+        graph = networkx.Graph()
+        graph.add_nodes_from(self.genes.to_dict("index").items())
+        records = self.edges.to_dict("records")
+        graph.add_edges_from((edge.pop("source"), edge.pop("target"), edge) for edge in records)
+        return graph
+
+    def __repr__(self) -> str:
+        stages = ", ".join(f"{count:,} {stage}" for stage, count in self.summary["pairs"].items())
+        head = f"<Network of {len(self.genes):,} genes and {len(self):,} edges>\nPairs: {stages}"
+        return f"{head}\n{self.edges.head() if len(self) else self.summary.get('reason', '')}"
+
+    def to_stored(self) -> tuple[xr.Dataset, dict[str, Any]]:
+        variables = {f"{_EDGE}_{name}": (_EDGE, column.to_numpy()) for name, column in self.edges.items()}
+        if self.regulators is not None:
+            variables["xshrink_regulator"] = ("gene", self.genes.index.isin(self.regulators))
+        stored = xr.Dataset(variables, labels.coordinates(self.genes, "gene"))
+        return stored, {"summary": self.summary, "columns": list(self.edges.columns)}
+
+    @classmethod
+    def from_stored(cls, stored: xr.Dataset, settings: dict[str, Any]) -> "Network":
+        genes = labels.annotations(stored, "gene")
+        edges = pd.DataFrame({name: stored[f"{_EDGE}_{name}"].values for name in settings["columns"]})
+        edges = edges.astype(dict.fromkeys(("source", "target"), genes.index.dtype))
+        regulators = genes.index[stored["xshrink_regulator"].values] if "xshrink_regulator" in stored else None
+        return cls(edges, genes, settings["summary"], regulators)
+
+
+def oriented(
+    pairs: Pairs, rank: Array, regulators: Array | None = None, fixed: Array | None = None
+) -> tuple[Array, Array]:
+    """Sources and targets: a regulator before any other gene, and otherwise by label."""
+    if regulators is not None:
+        rank = rank.copy()
+        rank[regulators] -= len(rank)
+    swap = rank[pairs.first] > rank[pairs.second]
+    if fixed is not None:
+        swap &= ~fixed
+    return np.where(swap, pairs.second, pairs.first), np.where(swap, pairs.first, pairs.second)
+
+
+def count_pairs(n_genes: int, n_regulators: int | None = None) -> int:
+    """The number of pairs, or of those that have a regulator."""
+    others = 0 if n_regulators is None else n_genes - n_regulators
+    return int(n_genes * (n_genes - 1) // 2 - others * (others - 1) // 2)
