@@ -1,0 +1,1 @@
+"""Classifiers and clustering, as scikit-learn estimators."""

@@ -1,0 +1,1 @@
+"""From raw measurements to data that the methods can use."""
