@@ -104,6 +104,16 @@ class GeneMatrix:
         tie = self.tiled().measure.tie
         return Network.from_pairs(pairs, self.genes, summary, rank=self.rank, regulators=rows, tie=tie)
 
+    def score(self, known: Any, *, regulators: Any = None, k: int | None = None) -> Any:
+        """How well the pairs' strengths rank a table of ``known`` edges, such as by AUROC and average precision.
+
+        With ``regulators``, only pairs that have one are ranked. ``k`` is the number of strongest pairs
+        whose precision is reported.
+        """
+        from xshrink.results.scoring import score_matrix  # which imports this module
+
+        return score_matrix(self, known, regulators=regulators, k=k)
+
     def to_parquet(self, path: str | os.PathLike[str], threshold: float = 0, *, overwrite: bool = False) -> int:
         """Stream the pairs whose strength is at least ``threshold`` to one Parquet file, and count them.
 
