@@ -1,5 +1,6 @@
 """A network: its edge table, its genes, and how it came about."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -80,6 +81,48 @@ class Network:
         records = self.edges.to_dict("records")
         graph.add_edges_from((edge.pop("source"), edge.pop("target"), edge) for edge in records)
         return graph
+
+    def export(
+        self,
+        path: str | os.PathLike[str],
+        format: str | None = None,
+        labels: str | None = None,
+        overwrite: bool = False,
+    ) -> None:
+        """Write the edges for another program. The file appears only once it is complete.
+
+        Parameters
+        ----------
+        path
+            A file name or fsspec URL. Text is compressed if the name ends in ``.gz``, ``.bz2`` or ``.xz``.
+        format
+            By default the extension decides: ``"tsv"``, ``"csv"``, ``"parquet"`` and ``"graphml"`` hold every
+            column, and ``"sif"`` is Cytoscape's. ``"decoupler"``, ``"pyviper"``, ``"viper"`` and ``"aracne"`` are
+            regulon formats, in which an edge between two regulators appears under both.
+        labels
+            A gene annotation, such as ``"symbol"``, to write in place of the ids.
+        overwrite
+            Whether to replace an existing file.
+        """
+        from xshrink.results.export import export_network
+
+        export_network(self, path, format, labels, overwrite)
+
+    def score(self, known: Any, *, regulators: Any = None, k: int | None = None) -> Any:
+        """How well the edges, strongest first, recover known ones.
+
+        Parameters
+        ----------
+        known
+            The true edges, as a table whose first two columns are their ends.
+        regulators
+            Count only the pairs that have one of these genes.
+        k
+            The number of strongest edges whose precision is reported.
+        """
+        from xshrink.results.scoring import score_network
+
+        return score_network(self, known, regulators=regulators, k=k)
 
     def __repr__(self) -> str:
         stages = ", ".join(f"{count:,} {stage}" for stage, count in self.summary["pairs"].items())

@@ -1,0 +1,50 @@
+"""Sums and means over groups of rows, dense or sparse."""
+
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.sparse import Block, SparseBlock
+
+
+def sum_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
+    """Counts stay whole, in a type that cannot overflow."""
+    return np.dtype(np.float64 if dtype.kind == "f" else np.int64)
+
+
+def group_sums(matrix: Any, groups: Array, n_groups: int) -> Any:
+    """Add up the rows of a NumPy or SciPy array within each group; group -1 is left out."""
+    rows = np.flatnonzero(groups >= 0)
+    ones = np.ones(len(rows), sum_type(matrix.dtype))
+    places = groups[rows].astype(np.int32), rows.astype(np.int32)
+    return scipy.sparse.csr_array((ones, places), shape=(n_groups, len(groups))) @ matrix
+
+
+def merged_rows(block: Block, groups: Array, n_groups: int, average: bool) -> Block:
+    """The sum or mean of each group of rows, over the values that are present; NaN where none is."""
+    sizes = np.bincount(groups, minlength=n_groups)
+    if not isinstance(block, SparseBlock):
+        gaps = np.isnan(block)
+        if not gaps.any():
+            sums: Array = group_sums(block, groups, n_groups)
+            return sums / sizes[:, None] if average else sums
+        present = sizes[:, None] - group_sums(gaps, groups, n_groups)
+        return _finished(group_sums(np.where(gaps, 0, block), groups, n_groups), present, average)
+    matrix = block.matrix
+    if (gaps := np.isnan(matrix.data)).any():
+        known = type(matrix)((np.where(gaps, 0, matrix.data), matrix.indices, matrix.indptr), matrix.shape)
+        absent = group_sums(type(matrix)((gaps, matrix.indices, matrix.indptr), matrix.shape), groups, n_groups)
+        # A complex sum has an entry wherever either part has one.
+        both = (group_sums(known, groups, n_groups) + 1j * absent).tocoo()
+        data = _finished(both.data.real, sizes[both.row] - both.data.imag, average)
+        return SparseBlock(scipy.sparse.coo_array((data, both.coords), both.shape).asformat(matrix.format))
+    merged = group_sums(matrix, groups, n_groups).tocsr()
+    if average:
+        merged.data = merged.data / np.repeat(sizes, np.diff(merged.indptr))
+    return SparseBlock(merged.asformat(matrix.format))
+
+
+def _finished(sums: Array, present: Array, average: bool) -> Array:
+    return sums / np.where(present > 0, present if average else 1, np.nan)
