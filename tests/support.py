@@ -11,11 +11,14 @@ import pandas as pd
 import pytest
 import scipy.sparse
 import xarray as xr
+from packaging.version import Version
 
 from xshrink.kernels.sparse import SparseBlock
 
 SHARED = Path(__file__).parents[2] / "shared"
 DATA = Path(__file__).parent / "data"
+# From 3.1 on, pandas rounds correctly by default and deprecates the option.
+EXACT_FLOATS = {} if Version(pd.__version__) >= Version("3.1") else {"float_precision": "round_trip"}
 
 
 def shared(name):
@@ -29,7 +32,7 @@ def shared(name):
 
 def read_table(path, **options):
     missing = {"keep_default_na": False, "na_values": ["NA", "NaN"]}
-    return pd.read_csv(path, sep="\t", float_precision="round_trip", **missing, **options)
+    return pd.read_csv(path, sep="\t", **EXACT_FLOATS, **missing, **options)
 
 
 def expected(name, **options):

@@ -51,7 +51,7 @@ def encode(name: str, variable: xr.Variable) -> tuple[dict[str, xr.Variable], di
     if isinstance(column.dtype, pd.CategoricalDtype):
         notes = {"categories": column.cat.categories.tolist(), "ordered": bool(column.cat.ordered)}
     elif isinstance(column.dtype, pd.DatetimeTZDtype):
-        return {name: xr.Variable(variable.dims, column.dt.tz_convert(None).to_numpy())}, {"zone": str(column.dt.tz)}
+        return {name: xr.Variable(variable.dims, column.dt.tz_convert(None).to_numpy())}, {"zone": str(column.dt.tz), "unit": column.dt.unit}
     elif isinstance(data, pd.api.extensions.ExtensionArray) and not pd.api.types.is_string_dtype(column.dtype):
         notes = {"extension": str(column.dtype)}
     missing, items = column.isna().to_numpy(), column.to_numpy(object, copy=True)
@@ -70,7 +70,7 @@ def encode(name: str, variable: xr.Variable) -> tuple[dict[str, xr.Variable], di
 def decode(name: str, stored: xr.Dataset, notes: dict[str, Any]) -> Any:
     values = stored.variables[name].values
     if "zone" in notes:
-        return pd.DatetimeIndex(values, tz="UTC").tz_convert(notes["zone"]).array
+        return pd.DatetimeIndex(values, tz="UTC").tz_convert(notes["zone"]).as_unit(notes["unit"]).array
     if "text" not in notes:
         return values
     values = values.astype(object)
