@@ -1,0 +1,71 @@
+"""Sweeps that count the values of all pairs, or look up those of given pairs."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from xshrink.blocks.sweep import Tiled, sweep
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.counting import Intervals, add_to_histogram, empty_histogram
+from xshrink.kernels.selection import Pairs, join_pairs
+from xshrink.kernels.tile import Tile
+
+
+def histogram(matrix: Tiled, rows: Array | None = None) -> Array:
+    """Counts of positive and of negative pairs between ``BIN_EDGES``."""
+    counts = empty_histogram().astype(np.int64)
+    for part in sweep(matrix, lambda *_: _histogram, "Counting pairs", rows=rows):
+        counts += part
+    return counts
+
+
+def interval_counts(matrix: Tiled, edges: Array, rows: Array | None, whole_rows: bool) -> Array:
+    """The number of pairs whose strength reaches none, one, ... or all of the sorted edges."""
+    consumer = partial(_interval_counts, edges)
+    parts = sweep(matrix, lambda *_: consumer, "Ranking pairs", rows=rows, whole_rows=whole_rows)
+    return sum(parts, np.zeros(len(edges) + 1, np.int64))
+
+
+def marked_pairs(matrix: Tiled, marks: Any, rows: Array | None, whole_rows: bool) -> Pairs:
+    """The visited pairs that have an entry in ``marks``, a sparse genes x genes array."""
+
+    def consumer_for(row_genes: Array, column_genes: Array) -> Any:
+        first, second = marks[row_genes][:, column_genes].nonzero()
+        return partial(_marked, row_genes[first], column_genes[second])
+
+    return join_pairs(sweep(matrix, consumer_for, "Reading known pairs", rows=rows, whole_rows=whole_rows))
+
+
+def _histogram(tiles: Iterator[Tile]) -> Array:
+    counts = empty_histogram()
+    for tile in tiles:
+        add_to_histogram(counts, tile.values())
+    return counts
+
+
+def _interval_counts(edges: Array, tiles: Iterator[Tile]) -> Array:
+    intervals = Intervals(edges)
+    for tile in tiles:
+        intervals.add(tile.values())
+    return intervals.counts
+
+
+def _marked(first: Array, second: Array, tiles: Iterator[Tile]) -> Pairs:
+    return join_pairs(_look_up(tile, first, second) for tile in (tiles if len(first) else ()))
+
+
+def _look_up(tile: Tile, first: Array, second: Array) -> Pairs:
+    inside = np.isin(first, tile.rows) & np.isin(second, tile.columns)
+    i, j = _places(tile.rows, first[inside]), _places(tile.columns, second[inside])
+    if tile.skipped is not None:
+        visited = ~tile.skipped[i, j]
+        i, j = i[visited], j[visited]
+    values = tile.measure.pairs(tile.left, tile.right, i, j) if len(i) else np.empty(0)
+    return Pairs(tile.rows[i], tile.columns[j], values)
+
+
+def _places(genes: Array, wanted: Array) -> Array:
+    order = np.argsort(genes)
+    return order[np.searchsorted(genes, wanted, sorter=order)].astype(np.int32)

@@ -1,0 +1,163 @@
+"""How well a ranking of pairs recovers known edges.
+
+Only the known edges are held. Every other pair is counted by which of their strengths it lies between,
+which gives the exact curves.
+"""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from xshrink import labels
+from xshrink.blocks.counting import interval_counts, marked_pairs
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.measure import TIE
+
+if TYPE_CHECKING:
+    from xshrink.results.matrix import GeneMatrix
+    from xshrink.results.network import Network
+
+
+def score_matrix(matrix: "GeneMatrix", known: Any, *, regulators: Any = None, k: int | None = None) -> pd.Series:
+    """Score the ranking of pairs by strength against known edges, in two sweeps.
+
+    Parameters
+    ----------
+    known
+        A table with the columns ``regulator`` and ``target`` is directed: ordered pairs are scored, and both
+        orders of a pair have its strength, as in the DREAM challenges. A table with ``source`` and ``target``,
+        a ``Network`` or a list of pairs is undirected: each pair is scored once. Any other pair counts as
+        false. Edges of absent genes are left out, with a warning.
+    regulators
+        Score only the pairs that start at one of these genes or, if undirected, that have one.
+    k
+        How many of the strongest pairs ``precision_at_k`` covers; by default as many as there are known edges.
+
+    Returns
+    -------
+    pandas.Series
+        ``aupr`` (average precision), ``auroc`` (0.5 by chance), ``precision_at_k``, ``chance`` (the share of
+        pairs that are known, which is the chance level of both precisions), ``k``, ``known`` and ``pairs``.
+        Tied pairs share their rank.
+    """
+    truth = _Truth.of(matrix.genes, known, labels.regulator_positions(matrix.genes, regulators), k)
+    tiled, whole_rows = matrix.tiled(), truth.directed and truth.rows is not None
+    marks = truth.edges if whole_rows else truth.edges + truth.edges.T
+    found = marked_pairs(tiled, marks, truth.rows, whole_rows)
+    strengths = np.repeat(np.abs(found.value), marks[found.first, found.second])
+    orders = 2 if truth.directed and not whole_rows else 1
+
+    def count(edges: Array) -> Array:
+        return orders * interval_counts(tiled, edges, truth.rows, whole_rows)
+
+    return truth.scores(strengths, count, tiled.measure.tie)
+
+
+def score_network(network: "Network", known: Any, *, regulators: Any = None, k: int | None = None) -> pd.Series:
+    """As :func:`score_matrix`, with the pairs that have no edge tied in last place and arrows ignored.
+
+    ``regulators`` are by default the network's own. The result also has the ``precision`` and ``recall`` of
+    the network as a whole.
+    """
+    regulators = network.regulators if regulators is None else regulators
+    truth = _Truth.of(network.genes, known, labels.regulator_positions(network.genes, regulators), k)
+    source, target = (network.genes.index.get_indexer(network.edges[end]) for end in ("source", "target"))
+    strength = np.abs(network.edges["weight"].to_numpy(float))
+    strength = strength / (strength.max(initial=0) or 1) + 1  # even the weakest edge ranks above a pair with none
+    first, second, strength = np.append(source, target), np.append(target, source), np.tile(strength, 2)
+    scored = _is_scored(first, second, truth.rows, truth.directed)
+    called = scipy.sparse.csr_array((strength[scored], (first[scored], second[scored])), shape=truth.edges.shape)
+    found = called[truth.edges.nonzero()]
+    scores = truth.scores(found, partial(_count_called, called.data, truth.n_pairs), TIE)
+    hits = np.count_nonzero(found)
+    whole = {"precision": hits / called.nnz if called.nnz else np.nan, "recall": hits / len(found)}
+    return pd.concat([scores, pd.Series(whole)])
+
+
+@dataclass(frozen=True)
+class _Truth:
+    edges: Any  # sparse genes x genes, with a 1 for each known edge among the scored pairs
+    directed: bool
+    rows: Array | None
+    n_pairs: int
+    k: int
+
+    @classmethod
+    def of(cls, genes: pd.DataFrame, known: Any, rows: Array | None, k: int | None) -> "_Truth":
+        from xshrink.results.network import count_pairs  # which imports this module
+
+        table, directed = _edge_table(known)
+        first, second = (genes.index.get_indexer(column) for _, column in table.items())
+        present = (first >= 0) & (second >= 0)
+        first, second, n = first[present], second[present], len(genes)
+        if not directed:
+            first, second = np.minimum(first, second), np.maximum(first, second)
+        keys = np.unique((first * n + second)[_is_scored(first, second, rows, directed)])
+        n_rows = n if rows is None else len(rows)
+        n_pairs = n_rows * (n - 1) if directed else count_pairs(n, n_rows)
+        if not len(keys):
+            raise ValueError(
+                f"None of the {len(table):,} known edges is among the pairs to score. Their genes look like "
+                f"{labels.examples(table.iloc[:3, 0]) or 'nothing'} and these like {labels.examples(genes.index[:3])}. "
+                "Use one kind of id for both (see xs.relabel_genes), and check any regulators."
+            )
+        if absent := np.count_nonzero(~present):
+            warnings.warn(f"{absent:,} of {len(table):,} known edges have a gene that is absent.", stacklevel=4)
+        if k is not None:
+            labels.check_count("k", k)
+        edges = scipy.sparse.csr_array((np.ones(len(keys), np.int8), np.divmod(keys, n)), shape=(n, n))
+        return cls(edges, directed, rows, n_pairs, min(k or len(keys), n_pairs))
+
+    def scores(self, strengths: Array, count: Callable[[Array], Array], tie: float) -> pd.Series:
+        """``strengths`` are the known edges'; ``count`` gives the number of all pairs between any edges."""
+        strengths = np.sort(strengths)
+        margin = np.maximum(tie, 1e-14 * strengths)
+        low, high = np.maximum(strengths - margin, 0), strengths + margin
+        starts = np.flatnonzero(np.append(True, low[1:] > high[:-1]))
+        true = np.diff(starts, append=len(strengths))  # at each level of strength, weakest first
+        counts = count(np.column_stack([low[starts], high[starts + true - 1]]).ravel())
+        tied, reached, true_reached = counts[1::2], np.cumsum(counts[::-1])[::-1][1::2], np.cumsum(true[::-1])[::-1]
+        n_true, n_false = len(strengths), self.n_pairs - len(strengths)
+        false_ahead = reached - true_reached - (tied - true) / 2
+        scores = {
+            "aupr": true @ (true_reached / reached) / n_true,
+            "auroc": 1 - true @ false_ahead / (n_true * n_false) if n_false else np.nan,
+            "precision_at_k": true @ np.clip((self.k - reached + tied) / tied, 0, 1) / self.k,
+            "chance": n_true / self.n_pairs,
+        }
+        return pd.Series({**scores, "k": self.k, "known": n_true, "pairs": self.n_pairs}, dtype=float)
+
+
+def _edge_table(known: Any) -> tuple[pd.DataFrame, bool]:
+    """Two columns of labels, and whether their order matters."""
+    edges = getattr(known, "edges", known)
+    if isinstance(edges, pd.DataFrame):
+        for first in ("regulator", "source"):
+            if {first, "target"} <= set(edges.columns):
+                return edges[[first, "target"]], first == "regulator"
+    table = edges if isinstance(edges, pd.DataFrame) else pd.DataFrame(labels.as_list(edges))
+    if table.shape[1] != 2:
+        raise ValueError(
+            "known must be a DataFrame with the columns 'regulator' and 'target' (directed) or 'source' and 'target' "
+            f"(undirected), a Network or a list of pairs. Its columns are {labels.examples(table.columns) or 'none'}."
+        )
+    return table, False
+
+
+def _is_scored(first: Array, second: Array, rows: Array | None, directed: bool) -> Array:
+    scored: Array = first != second if directed else first < second
+    if rows is not None:
+        scored &= np.isin(first, rows) | (np.isin(second, rows) & (not directed))
+    return scored
+
+
+def _count_called(strengths: Array, n_pairs: int, edges: Array) -> Array:
+    counts = np.bincount(np.searchsorted(edges, strengths, "right"), minlength=len(edges) + 1)
+    counts[np.searchsorted(edges, 0, "right")] += n_pairs - len(strengths)
+    return counts
