@@ -2,8 +2,10 @@
 
 import json
 import os
+import runpy
 from functools import cache
 from pathlib import Path
+from types import SimpleNamespace
 
 import dask.array as da
 import numpy as np
@@ -90,3 +92,8 @@ def assert_close(actual, wanted, tolerance=1e-10):
 
 def edge_set(edges):
     return {frozenset(pair) for pair in edges[["source", "target"]].to_numpy().tolist()}
+
+
+def sketch(name):
+    """One of the dense, slow statements of a method in the reference pack, as a namespace."""
+    return SimpleNamespace(**runpy.run_path(str(shared(f"sketches/{name}.py"))))

@@ -42,7 +42,7 @@ class Expression:
 
     def to_xarray(self) -> xr.DataArray:
         coords = coordinates(self.genes, "gene") | coordinates(self.samples, "sample")
-        return xr.DataArray(self.values, dims=("gene", "sample"), coords=coords)
+        return xr.DataArray(xr.Variable(("gene", "sample"), self.values), coords=coords)
 
 
 def expression(x: Any, *, min_samples: int = 1) -> Expression:

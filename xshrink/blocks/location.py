@@ -35,6 +35,16 @@ class Location:
     def sibling(self, suffix: str) -> "Location":
         return Location(self.filesystem, self.path + suffix)
 
+    def with_suffixes(self) -> list[tuple["Location", str]]:
+        """The neighbours whose names start with this one, each with the rest of its name."""
+        parent = self.path.rpartition("/")[0] or "/"
+        self.filesystem.invalidate_cache(parent)
+        try:
+            paths = [path.rstrip("/") for path in self.filesystem.ls(parent, detail=False)]
+        except (FileNotFoundError, PermissionError):
+            return []
+        return [(Location(self.filesystem, path), path[len(self.path) :]) for path in paths if path.startswith(self.path)]
+
     def exists(self) -> bool:
         self.filesystem.invalidate_cache(self.path)
         return bool(self.filesystem.exists(self.path))

@@ -1,7 +1,8 @@
 """A per-gene operand kept between passes: in memory while the budget allows, otherwise in scratch."""
 
+import hashlib
 import weakref
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, TypeVar
 
@@ -18,6 +19,7 @@ from xshrink.kernels.design import row_squares
 
 Result = TypeVar("Result")
 
+_SUMS = 32  # the most partial sums that reach the client
 _resident: "weakref.WeakSet[Panels]" = weakref.WeakSet()
 
 
@@ -34,6 +36,7 @@ class Panels:
         self.rows = rows or plan.panel_rows(shape[0], shape[1] * self.dtype.itemsize)
         self.spans = list(spans(shape[0], self.rows))
         self.handles: list[Any] = []
+        self._source: Any = None
         self._place = getattr(active_client(), "id", None)
         held = sum(other.nbytes for other in _resident if other._place == self._place)
         # A sweep brings every panel to every worker, so more workers give no more room.
@@ -57,6 +60,8 @@ class Panels:
         if not is_lazy(values):
             return panels.fill(function, [(values[span],) for span in panels.spans], label)
         blocks = blockwise(partial(_make, panels._scratch, function), whole_rows(values, rows))
+        if panels._scratch is None and active_client() is not None:
+            panels._source = blocks  # a lost panel is made again from this, and from any scratch that it reads
         return panels._holding((hold_blocks if panels._scratch is None else compute_blocks)(blocks, label))
 
     def fill(self, function: Callable[..., Array], tasks: list[Arguments], label: str) -> "Panels":
@@ -78,6 +83,7 @@ class Panels:
     ) -> "Panels":
         """New panels from ``function(block, span, *shared)``."""
         panels = Panels((self.shape[0], width), dtype, self.rows)
+        panels._source = self._source, self._scratch
         return panels.fill(partial(_visit, function), self._tasks(shared), label)
 
     def each(self, function: Callable[..., Result], *shared: Any, label: str) -> list[Result]:
@@ -85,11 +91,14 @@ class Panels:
         return run(partial(_visit, function), self._tasks(shared), label)
 
     def total(self, function: Callable[..., Array], *shared: Any, label: str) -> Array:
-        """The sum of ``function(block, span, *shared)``, added up within few tasks."""
+        """The sum of ``function(block, span, *shared)``, rounded alike in every run so that checkpoints match."""
         tasks = self._tasks(shared)
-        count = min(len(tasks), current_plan().slots)
-        shares = [(function, tasks[first::count]) for first in range(count)]
-        return _added(part for _, part in stream(_sum_visits, shares, count, label))
+        shares = [(function, tasks[span]) for span in spans(len(tasks), -(-len(tasks) // _SUMS))]
+        return _added(_in_order(stream(_sum_visits, shares, len(shares), label)))
+
+    def fingerprint(self) -> list[str]:
+        """Hashes of the content, which also tell how it is cut."""
+        return self.each(_digest, label="Fingerprinting")
 
     def row_squares(self) -> Array:
         return np.concatenate(self.each(_row_squares, label="Measuring rows"))
@@ -126,6 +135,10 @@ def gather(handles: list[Any], panel_rows: int, positions: Array) -> Array:
     return rows
 
 
+def _digest(block: Array, _: slice) -> str:
+    return f"{block.shape} {block.dtype} {hashlib.sha256(np.ascontiguousarray(block)).hexdigest()}"
+
+
 def _row_squares(block: Array, _: slice) -> Array:
     return row_squares(block)
 
@@ -141,6 +154,15 @@ def _visit(function: Callable[..., Result], handle: Any, *arguments: Any) -> Res
 
 def _sum_visits(function: Callable[..., Array], tasks: list[Arguments]) -> Array:
     return _added(_visit(function, *arguments) for arguments in tasks)
+
+
+def _in_order(results: Iterator[tuple[int, Array]]) -> Iterator[Array]:
+    early, wanted = {}, 0
+    for number, result in results:
+        early[number] = result
+        while wanted in early:
+            yield early.pop(wanted)
+            wanted += 1
 
 
 def _added(parts: Any) -> Array:

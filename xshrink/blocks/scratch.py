@@ -4,8 +4,8 @@ import io
 import tempfile
 import uuid
 import weakref
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from xshrink.blocks.leftovers import claim
 from xshrink.blocks.location import Location
 from xshrink.blocks.options import option
 from xshrink.kernels.arrays import Array
@@ -24,29 +25,43 @@ class Scratch:
 
     def __init__(self) -> None:
         root = Location.of(option("scratch") or tempfile.gettempdir())
-        self.location = root / f"xshrink-scratch-{uuid.uuid4().hex}"
+        self.location = claim(root / "xshrink-scratch-")
         self.location.make_private_directory()
         weakref.finalize(self, _remove, self.location)
         (self.location / "in-use").write(b"")
+        _owned[self.location.path] = self
 
-    def _new_file(self) -> Location:
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _revive, (self.location,)
+
+    @contextmanager
+    def _new_file(self) -> Iterator[tuple[Location, Any]]:
         if not (self.location / "in-use").exists():
             raise FileNotFoundError(
                 f"A worker cannot see the scratch directory {self.location}. "
                 "Use set_options(scratch=...) to name a directory or URL that all workers share."
             )
-        return self.location / uuid.uuid4().hex
+        file = self.location / uuid.uuid4().hex
+        try:
+            with file.open("wb") as stream:
+                yield file, stream
+        except OSError as error:
+            raise OSError(
+                f"Writing to the scratch directory {self.location} failed: {error}. "
+                "Use set_options(scratch=...) to name a place with more room."
+            ) from error
 
     def spill(self, block: Array) -> "Spilled":
-        file = self._new_file()
-        with file.open("wb") as stream:
-            np.save(stream, np.ascontiguousarray(block), allow_pickle=False)
+        block = np.ascontiguousarray(block)
+        with self._new_file() as (file, stream):
+            np.lib.format.write_array_header_1_0(stream, np.lib.format.header_data_from_array_1_0(block))
+            stream.write(block.reshape(-1).view(np.uint8).data)  # unlike np.save, this reports why it failed
         return Spilled(file, self)
 
     def spill_pieces(self, pieces: Sequence[Block]) -> list["Piece"]:
         """Write many small dense or sparse blocks to one file."""
-        file, ends = self._new_file(), [0]
-        with file.open("wb") as stream:
+        ends = [0]
+        with self._new_file() as (file, stream):
             for piece in pieces:
                 buffer = io.BytesIO()
                 if isinstance(piece, SparseBlock):
@@ -88,6 +103,16 @@ class Piece:
 def fetch(handle: Any) -> Array:
     """Inside a task, the block that a panel's handle stands for."""
     return handle.load() if isinstance(handle, Spilled) else np.asarray(handle)
+
+
+_owned: "weakref.WeakValueDictionary[str, Scratch]" = weakref.WeakValueDictionary()
+
+
+def _revive(location: Location) -> Scratch:
+    """A handle that returns from a worker keeps the original alive; on a worker, a copy removes nothing."""
+    scratch = _owned.get(location.path) or Scratch.__new__(Scratch)
+    scratch.location = location
+    return scratch
 
 
 def _remove(location: Location) -> None:

@@ -10,12 +10,16 @@ from typing import Any, TypeVar
 
 import dask.array as da
 import numpy as np
+from dask.base import tokenize
 from numpy.typing import DTypeLike
 
+import xshrink
+from xshrink.blocks.checkpoint import Checkpoint
+from xshrink.blocks.options import option
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import active_client
 from xshrink.blocks.reduce import unique_name
-from xshrink.blocks.scratch import fetch
+from xshrink.blocks.scratch import Spilled, fetch
 from xshrink.blocks.tasks import Arguments, share, stream
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.measure import Measure
@@ -46,11 +50,16 @@ class Tiled:
         both = self.operand.take(np.concatenate([rows, columns]))
         return _whole(self.measure, both[: len(rows)], both[len(rows) :], rows, columns)
 
+    def fingerprint(self, *settings: Any) -> str:
+        """A hash of all that the values depend on."""
+        return str(tokenize(xshrink.__version__, self.operand.fingerprint(), self.measure, *settings))
+
     def to_dask(self, dtype: DTypeLike) -> Any:
         sizes = tuple(span.stop - span.start for span in self.operand.spans)
         # As a future, the panels are fetched by the workers; as an object, Dask does not search them.
         client, parts = active_client(), (self.measure, self.operand.spans, self.operand.handles)
-        source = _TileSource(*parts) if client is None else client.submit(_TileSource, *parts, pure=False)
+        held = client is not None and not isinstance(self.operand.handles[0], Spilled)
+        source = _TileSource(*parts) if not held else client.submit(_TileSource, *parts, pure=False)
         numbers = da.arange(len(sizes), chunks=1)
         return da.blockwise(
             _lazy_tile,
@@ -70,12 +79,17 @@ def sweep(
     *,
     rows: Array | None = None,
     whole_rows: bool = False,
+    skip: Callable[[Array, Array], bool] | None = None,
 ) -> Iterator[Result]:
     """Visit each pair of genes once, and yield what each task's consumer makes of its tiles.
 
     ``consumer_for(rows, columns)`` is called here just before a task starts, so it may pass on what earlier
     results showed. With ``rows``, only pairs that have one of those genes (distinct positions) are
     visited, with that gene as the row; ``whole_rows`` then visits a pair of two of them from both sides.
+
+    With the ``checkpoint`` option, results that are arrays, or tuples of them, are kept and reused; for that,
+    ``consumer_for`` is also called once for every task beforehand. A job that keeps its own record of
+    finished tasks names them by ``skip(rows, columns)`` instead.
     """
     genes = np.arange(matrix.n_genes, dtype=np.int32)
     right = matrix.operand
@@ -89,13 +103,25 @@ def sweep(
         grid = [(i, j) for j in range(len(right.spans)) for i in range(len(left.spans))]
     job = share(_Job(matrix.measure, None if whole_rows else order))
 
-    def tasks() -> Iterator[Arguments]:
-        for i, j in grid:
-            row_genes, column_genes = left_genes[left.spans[i]], genes[right.spans[j]]
-            consumer = consumer_for(row_genes, column_genes)
-            yield job, consumer, left.handles[i], right.handles[j], row_genes, column_genes
+    def sides(number: int) -> tuple[Array, Array]:
+        return left_genes[left.spans[grid[number][0]]], genes[right.spans[grid[number][1]]]
 
-    for _, result in stream(_sweep_task, tasks(), len(grid), label):
+    def task(number: int) -> Arguments:
+        i, j = grid[number]
+        return job, consumer_for(*sides(number)), left.handles[i], right.handles[j], *sides(number)
+
+    waiting = dict.fromkeys(number for number in range(len(grid)) if not (skip and skip(*sides(number))))
+    checkpoint = None
+    if skip is None and option("checkpoint") is not None:
+        consumers = [tokenize(consumer_for(*sides(number))) for number in waiting]
+        checkpoint = Checkpoint(option("checkpoint"), matrix.fingerprint(rows, whole_rows, left.rows, consumers))
+        for number, result in checkpoint.finished():
+            del waiting[number]
+            yield result
+    numbers = list(waiting)
+    for place, result in stream(_sweep_task, map(task, numbers), len(numbers), label):
+        if checkpoint is not None:
+            checkpoint.keep(numbers[place], result)
         yield result
 
 

@@ -1,13 +1,16 @@
 """A ``GeneMatrix`` in a store: written a tile at a time, and swept again from there."""
 
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
 
+from xshrink.blocks.location import Location
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import PANEL_UNIT
 from xshrink.blocks.sweep import Tiled, sweep
@@ -16,13 +19,37 @@ from xshrink.kernels.arrays import Array
 from xshrink.kernels.measure import Measure
 from xshrink.kernels.tile import Tile
 
+_TILES = ".xshrink-tiles-"
 
-def write_matrix(target: StoredArray, matrix: Tiled, dtype: np.dtype[Any]) -> None:
+
+def write_matrix(location: Location, matrix: Tiled, dtype: np.dtype[Any]) -> StoredArray:
+    """Write the tiles beside ``location``, continuing from those that an interrupted call left there."""
     n, rows = matrix.n_genes, matrix.operand.rows
     side = min(n, PANEL_UNIT) if rows >= n else math.gcd(rows, PANEL_UNIT)
-    target.create((n, n), (side, side), dtype, ["gene_0", "gene_1"])
-    for _ in sweep(matrix, lambda *_: partial(_write_tiles, target), "Saving"):
+    identity = matrix.fingerprint(dtype.name)
+    target = StoredArray(location.sibling(_TILES + identity), identity)
+    if not (target.location / "zarr.json").exists():
+        target.create((n, n), (side, side), dtype, ["gene_0", "gene_1"])
+    present = set(target.location.files())  # Zarr gives a chunk its name only when it is whole
+
+    def finished(row_genes: Array, column_genes: Array) -> bool:
+        places = product(row_genes[::side] // side, column_genes[::side] // side)
+        return all({f"c/{i}/{j}", f"c/{j}/{i}"} <= present for i, j in places)
+
+    for _ in sweep(matrix, lambda *_: partial(_write_tiles, target), "Saving", skip=finished):
         pass
+    target.check_visible()
+    for name in present:
+        if name.endswith(".partial"):
+            (target.location / name).remove()
+    return target
+
+
+def discard_tiles(location: Location) -> None:
+    """Remove what interrupted saves of other matrices to this path left."""
+    for found, rest in location.sibling(_TILES).with_suffixes():
+        if re.fullmatch("[0-9a-f]{32}", rest):
+            found.remove()
 
 
 def stored_matrix(source: StoredArray, n_genes: int, tie: float) -> Tiled:

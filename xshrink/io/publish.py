@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
+from xshrink.blocks.leftovers import claim
 from xshrink.blocks.location import Location
 from xshrink.labels import examples
 
@@ -46,33 +47,53 @@ def check_target(location: Location, overwrite: bool) -> None:
 def published(location: Location, overwrite: bool) -> Iterator[Location]:
     """A sibling directory to write in, which replaces ``location`` once the block has succeeded."""
     check_target(location, overwrite)
-    partial = location.sibling(f".partial-{uuid.uuid4().hex[:12]}")
+    partial = claim(location.sibling(".xshrink-partial-"))
     try:
         yield partial
-        check_target(location, overwrite)
-        _swap(partial, location)
+        with _locked(location):
+            check_target(location, overwrite)
+            _swap(partial, location)
     finally:
         if partial.exists():
             partial.remove()
+
+
+@contextmanager
+def _locked(location: Location) -> Iterator[None]:
+    """Two writers must not move their files into place at once."""
+    lock = location.sibling(".xshrink-lock")
+    try:
+        with lock.open("xb") as file:
+            file.write(b"A store is being moved into place.")
+    except FileExistsError:
+        raise FileExistsError(
+            f"Another process is saving to {location}. If none is, one was killed: delete {lock} and save again."
+        ) from None
+    try:
+        yield
+    finally:
+        lock.remove()
 
 
 def _swap(new: Location, location: Location) -> None:
     old = location.sibling(f".replaced-{uuid.uuid4().hex[:12]}")
     replacing = location.exists()
     if replacing:
-        _move(location, old)
+        move(location, old)
     try:
-        _move(new, location)
+        move(new, location)
     except BaseException:
         if replacing and not location.exists():
-            _move(old, location)
+            move(old, location)
         raise
     if replacing:
         old.remove()
 
 
-def _move(source: Location, target: Location) -> None:
+def move(source: Location, target: Location) -> None:
+    """Rename a Zarr group or array."""
     if source.is_local:
+        os.makedirs(os.path.dirname(target.path), exist_ok=True)
         os.rename(source.path, target.path)
         return
     # An object store moves file by file. Only the root makes a store, so it leaves first and arrives last.

@@ -19,8 +19,8 @@ from xshrink.blocks.reduce import is_lazy, is_sparse
 from xshrink.blocks.tasks import compute
 from xshrink.io.chunks import CODECS, DamagedStoreError, StoredArray, read_blocks, write_blocks, zarr_store
 from xshrink.io.encoding import decode, encode, safe_names, to_json
-from xshrink.io.matrix import stored_matrix, write_matrix
-from xshrink.io.publish import published, read_manifest
+from xshrink.io.matrix import discard_tiles, stored_matrix, write_matrix
+from xshrink.io.publish import move, published, read_manifest
 from xshrink.results.matrix import GeneMatrix
 
 FORMAT = 1
@@ -41,7 +41,7 @@ def save(obj: Any, path: str | os.PathLike[str], *, overwrite: bool = False, dty
     """Write an object to a Zarr store. This computes, in bounded memory.
 
     The store is written beside ``path`` and takes that name only when it is whole, so ``obj`` may itself be
-    read from ``path``.
+    read from ``path``. An interrupted save of a matrix continues from its finished tiles when it is repeated.
 
     Parameters
     ----------
@@ -59,13 +59,16 @@ def save(obj: Any, path: str | os.PathLike[str], *, overwrite: bool = False, dty
         raise TypeError(f"save takes a {', '.join((*_BUILT_IN, *_CLASSES))}; got {type(obj).__name__}.")
     if dtype is not None and kind != "GeneMatrix":
         raise ValueError("dtype applies only to a GeneMatrix. Convert other objects with astype before saving.")
-    identity = uuid.uuid4().hex
-    with published(Location.of(path), overwrite) as location:
+    identity, target = uuid.uuid4().hex, Location.of(path)
+    with published(target, overwrite) as location:
         content, settings = _BUILT_IN.get(kind, lambda model: model.to_stored())(obj)
-        manifest = {"format": FORMAT, "kind": kind, "identity": identity, "settings": to_json(settings)}
         if kind == "GeneMatrix":
-            write_matrix(StoredArray(location / "matrix", identity), obj.tiled(), labels.float_type(dtype))
+            tiles = write_matrix(target, obj.tiled(), labels.float_type(dtype))
+            move(tiles.location, location / "matrix")
+            identity = tiles.identity
+        manifest = {"format": FORMAT, "kind": kind, "identity": identity, "settings": to_json(settings)}
         _write_dataset(location, content, manifest)
+    discard_tiles(target)
 
 
 def load(path: str | os.PathLike[str]) -> Any:

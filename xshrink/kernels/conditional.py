@@ -11,14 +11,15 @@ _OWN_FACTOR = 0.95  # a large hub is itself a hidden factor, and would vanish wi
 
 
 def conditional_correlations(
-    unit: Array, directions: Array, near: Array, ends: Array, others: Array
+    unit: Array, loadings: Array, near: Array, ends: Array, others: Array
 ) -> tuple[Array, Array, Array]:
     """For each pair: its correlation, two absolute partial correlations, and the size of the conditioning set.
 
     The first is given ``near[end]`` (padded with -1). The second also removes the hidden factors
-    ``directions``, and is NaN where it does not apply. ``unit`` has rows of length 1, and ``ends`` is sorted.
+    with these ``loadings``, and is NaN where it does not apply. Inner products of the rows of ``unit`` are
+    correlations, and ``ends`` is sorted.
     """
-    loadings = unit @ directions
+    loadings = frozen(loadings)
     explained = row_squares(loadings)
     rest = inverse_root(np.where(explained < 1 - 1e-12, 1 - explained, 0))
     marginal, partial, given = (

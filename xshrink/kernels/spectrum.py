@@ -6,7 +6,6 @@ import numpy as np
 import scipy.linalg
 
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.shrinkage import blend
 
 
 class Spectrum(NamedTuple):
@@ -21,32 +20,18 @@ class Spectrum(NamedTuple):
         values[values < len(values) * np.finfo(float).eps * values[-1]] = 0
         return cls(values[::-1], np.ascontiguousarray(vectors[:, ::-1]))
 
-
-class Mix(NamedTuple):
-    """A power as ``identity * I + sign * (rows @ matrix) @ (rows @ matrix).T``."""
-
-    identity: float
-    sign: float
-    matrix: Array
+    def above(self, floor: float, most: int) -> "Spectrum":
+        count = min(most, int((self.values > floor).sum()))
+        return Spectrum(self.values[:count], self.vectors[:, :count])
 
 
-def low_rank_mix(spectrum: Spectrum, shrinkage: float, power: float) -> Mix:
-    """For rows Z of unit length, given the spectrum of Z'Z."""
-    values, vectors = spectrum
+def low_rank_gain(shrinkage: float, power: float, values: Array) -> Array:
+    """g, such that R* to the power is a multiple of I plus or minus W W', where W = Z g(Z'Z)."""
     present = values > 0
     gain = np.zeros(len(values))
     if shrinkage == 0:
         gain[present] = values[present] ** (power - 1)
-        return Mix(0.0, 1.0, vectors * np.sqrt(gain))
-    identity = shrinkage**power
-    gain[present] = np.expm1(power * np.log1p((1 - shrinkage) / shrinkage * values[present])) / values[present]
-    return Mix(identity, float(np.sign(power)), vectors * np.sqrt(identity * np.abs(gain)))
-
-
-def full_rank_mix(spectrum: Spectrum, shrinkage: float, power: float) -> Mix:
-    """For rows that are the identity, given the spectrum of the correlation matrix itself."""
-    shrunk = blend(spectrum.values, 1.0, shrinkage)
-    powers = np.power(shrunk, power, out=np.zeros(len(shrunk)), where=shrunk > 0)
-    # Taking out the shared part keeps rows short, which float32 screening and shrinkage 1 both need.
-    identity = float(powers.min())
-    return Mix(identity, 1.0, spectrum.vectors * np.sqrt(powers - identity))
+    else:
+        growth = np.expm1(power * np.log1p((1 - shrinkage) / shrinkage * values[present]))
+        gain[present] = shrinkage**power * np.abs(growth) / values[present]
+    return np.sqrt(gain)

@@ -11,11 +11,12 @@ import numpy as np
 from scipy import special
 
 from xshrink.blocks.consumers import top_partners
-from xshrink.blocks.correlation import Correlation, column_products, paired_products
+from xshrink.blocks.correlation import Correlation, paired_products
+from xshrink.blocks.gram import gram_squares
 from xshrink.blocks.panels import gather
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.sweep import Tiled
-from xshrink.blocks.tasks import run, share
+from xshrink.blocks.tasks import run
 from xshrink.estimators.covariance import partial_correlations
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.conditional import conditional_correlations
@@ -47,18 +48,18 @@ def conditional_test(fit: Correlation, shrinkage: float, fdr: float, rank: Array
     near = _neighbors(fit, partial, scale, most, rank)
     first, second = _candidates(near, regulators)
     n_tests = count_pairs(p, None if regulators is None else int(fit.varying[regulators].sum()))
-    n_factors = min(most, int(np.count_nonzero(fit.spectrum.values > 2 * (1 + np.sqrt(p / n)) ** 2)))
+    loadings = fit.loadings(2 * (1 + np.sqrt(p / n)) ** 2, most)
 
     # Pairs that were screened out count as tests, so no larger p-value than this can be significant.
     hopeless = fdr * len(first) / max(n_tests, 1)
-    correlation, p_values = _confirm(fit, near, first, second, n_factors, hopeless)
+    correlation, p_values = _confirm(fit, near, first, second, loadings, hopeless)
     q_values = benjamini_hochberg(p_values, n_tests)
     keep = q_values < fdr
     first, second = first[keep], second[keep]
     weight = partial.measure.sign * paired_products(inverse.rows, first, second) * scale[first] * scale[second]
 
     stages = {"possible": n_tests, "screened": len(keep), "significant": len(first)}
-    summary: dict[str, Any] = {"shrinkage": shrinkage, "hidden_factors": n_factors, "pairs": stages}
+    summary: dict[str, Any] = {"shrinkage": shrinkage, "hidden_factors": loadings.shape[1], "pairs": stages}
     if not len(first):
         summary["reason"] = _reason(stages, n, fdr)
     columns = {"p_value": p_values[keep], "q_value": q_values[keep], "correlation": correlation[keep]}
@@ -87,10 +88,8 @@ def _neighbors(fit: Correlation, partial: Tiled, scale: Array, most: int, rank: 
 
 
 def _off_diagonal_squares(matrix: Tiled, scale: Array) -> float:
-    """The sum of all squared inner products follows from the small side, without a sweep."""
-    products = column_products(matrix.operand, scale)
     lengths = matrix.operand.row_squares() * scale**2
-    return max(0.0, float(np.vdot(products, products) - lengths @ lengths))
+    return max(0.0, float(gram_squares(matrix.operand, scale) - lengths @ lengths))
 
 
 def _candidates(near: Array, regulators: Array | None) -> tuple[Array, Array]:
@@ -105,14 +104,14 @@ def _candidates(near: Array, regulators: Array | None) -> tuple[Array, Array]:
 
 
 def _confirm(
-    fit: Correlation, near: Array, first: Array, second: Array, n_factors: int, hopeless: float
+    fit: Correlation, near: Array, first: Array, second: Array, loadings: Array, hopeless: float
 ) -> tuple[Array, Array]:
     """Each pair's correlation, and its largest p-value over both ends and both views (1 if hopeless)."""
     if not len(first):
         return np.empty(0), np.empty(0)
-    marginal, partial, given = _from_ends(fit, near, np.append(first, second), np.append(second, first), n_factors)
+    marginal, partial, given = _from_ends(fit, near, np.append(first, second), np.append(second, first), loadings)
     r = partial.reshape(2, -1, 2)
-    df = fit.design.df - 1 - given.reshape(2, -1, 1) - np.array([0, n_factors])
+    df = fit.design.df - 1 - given.reshape(2, -1, 1) - np.array([0, loadings.shape[1]])
     t = r * np.sqrt(np.maximum(df, 0) / np.maximum(1 - r * r, 1e-300))
     # A t is never more significant than a normal of its size, which rules most pairs out cheaply.
     open_ = np.nanmin(t, axis=(0, 2)) >= -special.ndtri(hopeless / 2)
@@ -125,7 +124,7 @@ def _confirm(
     return marginal[: len(first)], p_values
 
 
-def _from_ends(fit: Correlation, near: Array, ends: Array, others: Array, n_factors: int) -> list[Array]:
+def _from_ends(fit: Correlation, near: Array, ends: Array, others: Array, loadings: Array) -> list[Array]:
     """``conditional_correlations`` of ordered pairs, in batches whose genes fit a task."""
     rows, scale = fit.root
     plan, order = current_plan(), np.argsort(ends, kind="stable")
@@ -134,11 +133,11 @@ def _from_ends(fit: Correlation, near: Array, ends: Array, others: Array, n_fact
     cost = np.cumsum(1 + new_end * (1 + (near >= 0).sum(axis=1)[ends]))
     step = min(plan.block_rows(8 * rows.shape[1]), max(4096, cost[-1] // (4 * plan.slots)))
     cuts = np.flatnonzero(np.diff(cost // step)) + 1
-    directions, tasks = share(fit.leading_directions(n_factors)), []
+    tasks = []
     for end, other in zip(np.split(ends, cuts), np.split(others, cuts), strict=True):
         own = np.unique(end)
         genes = np.unique(np.concatenate([own, other, near[own][near[own] >= 0]]))
-        tasks.append((rows.selection(genes), scale[genes], directions, own, near[own], end, other))
+        tasks.append((rows.selection(genes), scale[genes], loadings[genes], own, near[own], end, other))
     results = [np.concatenate(parts) for parts in zip(*run(_test_batch, tasks, "Testing edges"), strict=True)]
     for result in results:
         result[order] = result.copy()
@@ -148,7 +147,7 @@ def _from_ends(fit: Correlation, near: Array, ends: Array, others: Array, n_fact
 def _test_batch(
     selection: tuple[Any, ...],
     scale: Array,
-    directions: Array,
+    loadings: Array,
     own: Array,
     near: Array,
     ends: Array,
@@ -158,4 +157,4 @@ def _test_batch(
     unit *= scale[:, None]
     local_near = np.full((len(genes), near.shape[1]), -1, np.int32)
     local_near[np.searchsorted(genes, own)] = np.where(near >= 0, np.searchsorted(genes, near), -1)
-    return conditional_correlations(unit, directions, local_near, *np.searchsorted(genes, [ends, others]))
+    return conditional_correlations(unit, loadings, local_near, *np.searchsorted(genes, [ends, others]))
