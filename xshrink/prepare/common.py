@@ -1,0 +1,52 @@
+"""What the preparing steps share: library sizes, and results laid out as their input was."""
+
+import math
+import numbers
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xshrink import labels
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.survey import GeneSurvey
+
+LIBRARY_SIZE = "library_size"
+
+
+def like(x: xr.DataArray, values: Any, genes: pd.DataFrame, samples: pd.DataFrame) -> xr.DataArray:
+    """Genes x samples, labelled, with the order of dims, the name, the attributes and the scalars of ``x``."""
+    result = labels.Expression(values, genes, samples).to_xarray().rename(x.name).assign_attrs(x.attrs)
+    scalars = {name: c.variable for name, c in x.coords.items() if not c.dims and name not in result.coords}
+    result = result.assign_coords(scalars)
+    return result if x.dims[0] in labels.DIM_NAMES["gene"] else result.transpose()
+
+
+def check_positive(name: str, value: Any) -> None:
+    if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
+        raise ValueError(f"{name} must be a number above 0; got {value!r}.")
+
+
+def refuse_negative(genes: pd.Index, found: GeneSurvey, step: str) -> None:
+    if found.negative.any():
+        raise ValueError(
+            f"{step} needs counts, but {np.count_nonzero(found.negative):,} gene(s) have negative values: "
+            f"{labels.examples(genes[found.negative > 0])}. If the data are on a log scale already, leave this out."
+        )
+
+
+def library_sizes(samples: pd.DataFrame, totals: Array, given: Any = None) -> Array:
+    """Those that were given, or else recorded before a filter, or else the totals."""
+    if given is None and LIBRARY_SIZE not in samples:
+        return totals
+    column = samples[LIBRARY_SIZE] if given is None else labels.aligned(samples, given, LIBRARY_SIZE)
+    sizes: Array = pd.to_numeric(column, errors="coerce").to_numpy(float, na_value=np.nan)
+    # An annotation may have come from a sample sheet, and be in other units.
+    least = totals / 2 if given is None else 0
+    if (bad := ~(np.isfinite(sizes) & (sizes >= least) & ((sizes > 0) | (totals == 0)))).any():
+        raise ValueError(
+            f"The {LIBRARY_SIZE} of {labels.examples(samples.index[bad])} is missing, or too small for the counts. "
+            f"Correct it, or remove or rename that annotation, as in x.drop_vars({LIBRARY_SIZE!r}), to use the totals."
+        )
+    return sizes
