@@ -1,0 +1,67 @@
+"""Sums over genes for every sample, from one read of an array in any chunking."""
+
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Any, TypeVar
+
+import dask.array as da
+import numpy as np
+
+from xshrink.blocks.plan import current_plan, local_threads
+from xshrink.blocks.reduce import blockwise, is_lazy, unique_name
+from xshrink.blocks.tasks import compute_blocks, run
+from xshrink.kernels.arrays import Array, spans
+
+Result = TypeVar("Result")
+
+_SMALLEST_TASK = 2**21  # values
+
+
+def sample_sums(
+    values: Any,
+    terms: Callable[..., Array],
+    width: int,
+    finish: Callable[..., Result],
+    *,
+    per_gene: Sequence[Array] = (),
+    per_sample: Sequence[Array] = (),
+    label: str,
+) -> list[Result]:
+    """``finish(sums, *per_sample)`` for consecutive bands of samples.
+
+    ``terms(block, *per_gene, *per_sample)`` gives samples x ``width`` for one block, and ``sums`` is its total over
+    all genes. The sums are finished where they are made, so they need never fit in memory together.
+    """
+    n_genes, n_samples = values.shape
+    if not is_lazy(values):
+
+        def band(span: slice) -> Result:
+            own = [array[span] for array in per_sample]
+            return finish(terms(values[:, span], *per_gene, *own), *own)
+
+        step = n_samples
+        if n_samples * max(n_genes, width) > _SMALLEST_TASK:
+            step = min(-(-n_samples // local_threads()), current_plan().block_rows(8 * max(n_genes, width)))
+        return run(band, [(span,) for span in spans(n_samples, step)], label, local=True)
+    if max(values.chunks[1]) > (most := current_plan().block_rows(8 * width)):
+        cut = tuple(span.stop - span.start for size in values.chunks[1] for span in spans(size, most))
+        values = values.rechunk({1: cut}, method="tasks")
+    parts = blockwise(terms, values, per_gene=per_gene, per_sample=per_sample)
+    layers = da.map_blocks(
+        _as_layer,
+        parts,
+        new_axis=2,
+        chunks=((1,) * values.numblocks[0], values.chunks[1], (width,)),
+        meta=np.empty((0, 0, 0)),
+        name=unique_name("terms"),
+    )
+    finished = blockwise(partial(_finish, finish), layers.sum(axis=0).T, per_sample=per_sample)
+    return compute_blocks(finished, label)
+
+
+def _as_layer(terms: Array) -> Array:
+    return terms[None]
+
+
+def _finish(finish: Callable[..., Result], sums: Array, *per_sample: Array) -> Result:
+    return finish(sums.T, *per_sample)

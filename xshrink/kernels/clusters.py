@@ -1,0 +1,157 @@
+"""The two numbers that Bock's factor needs of a cluster's covariance V, from the smaller side of its members."""
+
+from collections.abc import Callable, Iterable
+from typing import NamedTuple
+
+import numpy as np
+import scipy.linalg
+
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.design import inverse_root, row_squares
+from xshrink.kernels.shrinkage import intensity, shrunk_variances
+
+LEAST_SHRINKAGE = 1e-8  # residuals of one degree of freedom give an estimate of 0, and no inverse
+FEWEST = 3  # members, below which no shrinkage intensity can be estimated
+_SINGULAR = 1e-10  # a feature that has no more of its variance left, given the others, depends on them
+_SMALL = 64  # up to this size, all eigenvalues cost less than an iteration for one
+_SETTLED = 1e-6  # the relative residual at which to stop; an eigenvalue's error is about its square
+
+Pieces = Callable[[], Iterable[Array]]
+
+
+class Shape(NamedTuple):
+    """A cluster whose items have been centred on the overall mean."""
+
+    mean: Array
+    dimension: float = np.nan  # tr V / (largest eigenvalue of V)
+    distance: float = np.nan  # mean' V^-1 mean
+    axis: Array | None = None  # V's leading eigenvector, from which the next search for it can start
+
+
+def diagonal_shape(mean: Array, squares: Array, fourths: Array, count: int) -> Shape:
+    """With V the diagonal of the shrinkage covariance, given each feature's sums of centred powers."""
+    if count < FEWEST or not squares.any():
+        return Shape(mean)
+    variances = _variances(squares, fourths, count)
+    return Shape(mean, variances.sum() / variances.max(), float(np.sum((mean * inverse_root(variances)) ** 2)))
+
+
+def tall_shape(residuals: Pieces, mean: Array, count: int, start: Array | None) -> Shape:
+    """From pieces of the members x features residuals. V is their covariance, shrunken only if it is singular."""
+    scatter = _total(piece.T @ piece for piece in residuals())
+    squares = scatter.diagonal().copy()
+    if not squares.any():
+        return Shape(mean)
+    root = _cholesky(scatter) if count > len(mean) else None
+    if root is None:
+        scale = inverse_root(squares)
+        fourths, sample_fourths = np.zeros(len(mean)), 0.0
+        for piece in residuals():
+            squared = piece**2
+            fourths += np.einsum("ij,ij->j", squared, squared)
+            sample_fourths += np.sum((squared @ scale**2) ** 2)
+        scatter *= np.outer(scale, scale)
+        shrinkage = _intensity(scatter, sample_fourths, squares, fourths, count)
+        variances = _variances(squares, fourths, count)
+        scatter *= 1 - shrinkage
+        np.fill_diagonal(scatter, 1)
+        root, standardised = np.linalg.cholesky(scatter), mean * inverse_root(variances)
+        deviations = np.sqrt(variances)
+        scatter *= np.outer(deviations, deviations)
+    else:
+        standardised = mean * np.sqrt(count - 1)
+    whitened = scipy.linalg.solve_triangular(root, standardised, lower=True, check_finite=False)
+    if len(mean) <= _SMALL:
+        largest, axis = np.linalg.eigvalsh(scatter)[-1], None
+    else:
+        largest, axis = _leading(scatter.__matmul__, len(mean), start)
+    return Shape(mean, scatter.trace() / largest, whitened @ whitened, axis)
+
+
+def wide_shape(residuals: Pieces, mean: Array, count: int, start: Array | None) -> Shape:
+    """From consecutive pieces of the features x members residuals, with no more members than features.
+
+    V is then singular, so it is the shrinkage covariance: a diagonal plus a low rank.
+    """
+    gram, powers = np.zeros((count, count)), []
+    for piece in residuals():
+        squares = row_squares(piece)
+        unit = piece * inverse_root(squares)[:, None]
+        gram += unit.T @ unit
+        powers.append((squares, row_squares(np.square(piece, out=unit))))
+    squares, fourths = map(np.concatenate, zip(*powers, strict=True))
+    if not squares.any():
+        return Shape(mean)
+    scale, variances = inverse_root(squares), _variances(squares, fourths, count)
+    shrinkage = _intensity(gram, np.sum(gram.diagonal() ** 2), squares, fourths, count)
+    ends = np.cumsum([len(part) for part, _ in powers])[:-1]
+
+    def to_members(vector: Array) -> Array:
+        return _total(part @ piece for part, piece in zip(np.split(vector, ends), residuals(), strict=True))
+
+    standardised, ridge = mean * inverse_root(variances), np.where(squares > 0, shrinkage, 1)
+    along = to_members(standardised * scale)
+    explained = along @ np.linalg.solve((1 - shrinkage) * gram + shrinkage * np.eye(count), along)
+    distance = standardised @ (standardised / ridge) - explained * (1 - shrinkage) / shrinkage
+    gain, diagonal = np.sqrt((1 - shrinkage) * variances) * scale, ridge * variances
+
+    def times(vector: Array) -> Array:
+        members = to_members(gain * vector)
+        return np.asarray(diagonal * vector + gain * np.concatenate([piece @ members for piece in residuals()]))
+
+    largest, axis = (variances.max(), None) if shrinkage == 1 else _leading(times, len(mean), start)
+    return Shape(mean, variances.sum() / largest, distance, axis)
+
+
+def _variances(squares: Array, fourths: Array, count: int) -> Array:
+    return shrunk_variances(squares / count, fourths / count, 1 / count, 1 - 1 / count).estimate
+
+
+def _intensity(gram: Array, sample_fourths: float, squares: Array, fourths: Array, count: int) -> float:
+    """Schäfer and Strimmer's intensity for correlations, from either Gram matrix of the unit-length residuals."""
+    if (varying := np.count_nonzero(squares)) < 2:
+        return 1.0
+    correlations = np.vdot(gram, gram) - varying
+    products = count * (sample_fourths - fourths @ inverse_root(squares) ** 4)
+    return max(float(intensity((products - correlations) / (count - 1), correlations)), LEAST_SHRINKAGE)
+
+
+def _cholesky(matrix: Array) -> Array | None:
+    try:
+        root: Array = np.linalg.cholesky(matrix)
+    except np.linalg.LinAlgError:
+        return None
+    return root if (root.diagonal() ** 2 > _SINGULAR * matrix.diagonal()).all() else None
+
+
+def _leading(times: Callable[[Array], Array], size: int, start: Array | None) -> tuple[float, Array]:
+    """The largest eigenvalue and its vector by Lanczos's method, which unlike ARPACK stops as soon as it can."""
+    vector = np.random.default_rng(0).normal(size=size)
+    if start is not None:  # a trace of every direction remains, in case another has taken the lead
+        vector = start + vector * (0.01 / np.sqrt(size))
+    basis = np.empty((min(size, max(20, min(100, 2**21 // size))), size))
+    while True:
+        diagonal, beside = np.zeros(len(basis)), np.zeros(len(basis))
+        basis[0] = vector / np.sqrt(vector @ vector)
+        for step in range(1, len(basis) + 1):
+            vector = times(basis[step - 1])
+            diagonal[step - 1] = vector @ basis[step - 1]
+            vector -= beside[step - 2] * basis[step - 2] if step > 1 else 0
+            vector -= diagonal[step - 1] * basis[step - 1]
+            vector -= (basis[:step] @ vector) @ basis[:step]
+            length = beside[step - 1] = np.sqrt(vector @ vector)
+            if step % 4 == 0 or step == len(basis) or length <= _SETTLED * diagonal[0]:
+                values, vectors, _ = scipy.linalg.lapack.dstev(diagonal[:step], beside[: max(1, step - 1)])
+                if length * abs(vectors[-1, -1]) <= _SETTLED * values[-1]:
+                    return values[-1], vectors[:, -1] @ basis[:step]
+            if step < len(basis):
+                basis[step] = vector / length
+        vector = vectors[:, -1] @ basis
+
+
+def _total(parts: Iterable[Array]) -> Array:
+    parts = iter(parts)
+    total = next(parts)
+    for part in parts:
+        total += part
+    return total
