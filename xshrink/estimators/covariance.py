@@ -3,7 +3,6 @@
 import math
 import numbers
 from collections.abc import Callable
-from dataclasses import replace
 from functools import cached_property, partial
 from typing import Any
 
@@ -12,13 +11,16 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.correlation import Correlation, Factor, fit_correlation
+from xshrink.blocks.correlation import Correlation, fit_correlation
 from xshrink.blocks.sweep import Tiled
+from xshrink.blocks.targets import AnyFactor, Model, TowardIdentity, toward_target
 from xshrink.blocks.tasks import Kept
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import Design, inverse_root
-from xshrink.kernels.measure import TIE, InnerProduct
+from xshrink.kernels.measure import TIE
 from xshrink.kernels.shrinkage import Shrunk, shrunk_variances
+from xshrink.kernels.signed import signed_product
+from xshrink.kernels.targets import OWN_VARIANCES, TARGETS
 from xshrink.results.matrix import GeneMatrix
 
 
@@ -29,6 +31,7 @@ def shrink_covariance(
     variance_shrinkage: float | None = None,
     weights: Any = None,
     covariates: Any = None,
+    target: str = "correlation",
 ) -> "ShrunkCovariance":
     """Estimate the covariance of all genes, shrinking correlations toward 0 and variances toward their median.
 
@@ -47,6 +50,11 @@ def shrink_covariance(
     covariates
         Names of sample annotations, or a DataFrame indexed by sample. They are regressed out of every gene,
         and their degrees of freedom are counted. Numbers enter linearly, anything else as categories.
+    target
+        ``"correlation"`` is as above. The others give ``(1 - shrinkage) * S + shrinkage * T`` for the sample
+        covariance S, and take no ``variance_shrinkage``. T is the identity (``"A"``), the mean variance
+        (``"B"``), that and the mean covariance (``"C"``), each gene's own variance (``"D"``), or that and the mean
+        correlation (``"F"``). ``"ledoit_wolf"`` and ``"oas"`` are scikit-learn's forms of B, with divisor n.
 
     Examples
     --------
@@ -58,6 +66,7 @@ def shrink_covariance(
     data = labels.expression(x, min_samples=3)
     labels.check_fraction("shrinkage", shrinkage)
     labels.check_fraction("variance_shrinkage", variance_shrinkage)
+    _check_target(target, variance_shrinkage)
     given = labels.sample_weights(data.samples, weights)
     data = data.with_samples(given > 0)
     table = labels.covariate_table(data.samples, covariates)
@@ -67,7 +76,16 @@ def shrink_covariance(
             f"The covariates use {design.basis.shape[1] - 1} of the {data.n_samples - 1} degrees of freedom in "
             f"{data.n_samples} samples, and at least 2 must remain. Name fewer covariates."
         )
-    return ShrunkCovariance(data, design, shrinkage, variance_shrinkage, covariates=list(map(str, table.columns)))
+    names = list(map(str, table.columns))
+    return ShrunkCovariance(data, design, shrinkage, variance_shrinkage, covariates=names, target=target)
+
+
+def _check_target(target: str, variance_shrinkage: float | None) -> None:
+    if target == "E":
+        raise ValueError("Target 'E' has rank 1, so it leaves the covariance of many genes singular. Use 'F' or 'D'.")
+    labels.check_choice("target", target, ["correlation", *TARGETS])
+    if target != "correlation" and variance_shrinkage is not None:
+        raise ValueError(f"Target {target!r} has one intensity for the whole matrix. Leave variance_shrinkage out.")
 
 
 class ShrunkCovariance:
@@ -85,6 +103,7 @@ class ShrunkCovariance:
         *,
         covariates: list[str] | None = None,
         as_one_sample: bool = False,
+        target: str = "correlation",
     ) -> None:
         """``as_one_sample`` estimates both intensities as if only the mean had been removed, as st and sda do."""
         self.data, self.design, self.covariates = data, design, covariates or []
@@ -92,7 +111,9 @@ class ShrunkCovariance:
         self._retained = 1 - design.concentration if as_one_sample else design.retained
         refuse = partial(labels.refuse_non_finite, data.genes.index)
         self.fit: Kept[Correlation] = Kept(partial(fit_correlation, data.values, design, refuse))
-        self._inverse: Kept[Factor] = Kept(partial(_power, self.fit, shrinkage, self._retained, -1))
+        self.target = target
+        self._model: Kept[Model] = Kept(partial(_model, self.fit, target, shrinkage, self._retained))
+        self._inverse: Kept[AnyFactor] = Kept(partial(_inverse, self._model))
 
     @property
     def genes(self) -> pd.DataFrame:
@@ -101,21 +122,23 @@ class ShrunkCovariance:
 
     @property
     def shrinkage(self) -> float:
-        """The intensity for correlations. Runs the fit if it has to be estimated."""
-        return _intensity(self.fit, self._shrinkage, self._retained)
+        """The intensity for correlations, or for the whole matrix. Runs the fit if it has to be estimated."""
+        return self._model().shrinkage if self._shrinkage is None else self._shrinkage
 
     @property
     def variance_shrinkage(self) -> float:
         """The intensity for variances. Runs the fit if it has to be estimated."""
+        if self.target != "correlation":
+            return 0.0 if self.target in OWN_VARIANCES else self.shrinkage
         return self._variances.shrinkage if self._variance_shrinkage is None else self._variance_shrinkage
 
     def variance(self) -> xr.DataArray:
         """Each gene's shrunken variance: the diagonal of ``covariance()``."""
-        return self._per_gene("variance", self._variances.estimate.copy())
+        return self._per_gene("variance", self._variance.copy())
 
     def partial_variance(self, *, standardized: bool = False) -> xr.DataArray:
         """The variance of each gene that the others do not explain, or its share if ``standardized``."""
-        whole = 1 if standardized else self._variances.estimate
+        whole = 1 if standardized else self._variance
         return self._per_gene("partial_variance", whole / self._inverse().diagonal)
 
     def covariance(self) -> GeneMatrix:
@@ -151,13 +174,13 @@ class ShrunkCovariance:
         vectors = np.asarray(first, np.float64).reshape(len(self.genes), -1)
         labels.refuse_non_finite(self.genes.index, ~np.isfinite(vectors.sum(axis=1)))
         scale = self._deviations(-1)[:, None]
-        solved = scale * self.fit().apply_power(self.shrinkage, -1, scale * vectors)
+        solved = scale * self._model().solve(scale * vectors)
         return xr.DataArray(solved.reshape(first.shape), first.coords, first.dims).transpose(*v.dims)
 
     def log_determinant(self) -> float:
         """The natural log of the covariance's determinant; minus infinity if it is singular."""
         with np.errstate(divide="ignore"):
-            return self.fit().log_determinant(self.shrinkage) + float(np.log(self._variances.estimate).sum())
+            return self._model().log_determinant() + float(np.log(self._variance).sum())
 
     def __repr__(self) -> str:
         return f"<ShrunkCovariance of {self.data.n_genes:,} genes from {self.data.n_samples:,} samples>"
@@ -170,12 +193,17 @@ class ShrunkCovariance:
             "xshrink_basis": (("sample", "xshrink_term"), self.design.basis),
         }
         settings = {"shrinkage": self._shrinkage, "variance_shrinkage": self._variance_shrinkage}
-        return xr.Dataset(variables), {**settings, "covariates": self.covariates}
+        return xr.Dataset(variables), {**settings, "covariates": self.covariates, "target": self.target}
 
     @classmethod
     def from_stored(cls, stored: xr.Dataset, settings: dict[str, Any]) -> "ShrunkCovariance":
         design = Design(stored["xshrink_weights"].values, stored["xshrink_basis"].values)
         return cls(labels.expression(stored["xshrink_expression"]), design, **settings)
+
+    @property
+    def _variance(self) -> Array:
+        target = self._model().target
+        return self._variances.estimate if target is None else target.shrunk_variance
 
     @cached_property
     def _variances(self) -> Shrunk:
@@ -188,7 +216,7 @@ class ShrunkCovariance:
         return Shrunk(shrunk.estimate * correction, shrunk.shrinkage, shrunk.target * correction)
 
     def _deviations(self, power: int) -> Array:
-        variances = self._variances.estimate
+        variances = self._variance
         if power < 0 and (flat := variances == 0).any():
             raise ValueError(
                 f"The covariance has no inverse, because {labels.examples(self.genes.index[flat])} have no "
@@ -196,8 +224,8 @@ class ShrunkCovariance:
             )
         return inverse_root(variances) if power < 0 else np.sqrt(variances)
 
-    def _power(self, power: float) -> Factor:
-        return self._inverse() if power == -1 else self.fit().power(self.shrinkage, power)
+    def _power(self, power: float) -> AnyFactor:
+        return self._inverse() if power == -1 else self._model().power(power)
 
     def _matrix(self, name: str, make: Callable[[], Tiled]) -> GeneMatrix:
         return GeneMatrix(name, self.genes, make)
@@ -206,23 +234,24 @@ class ShrunkCovariance:
         return labels.dataset({name: ("gene", values)}, self.genes)[name]
 
 
-def partial_correlations(inverse: Factor) -> Tiled:
+def partial_correlations(inverse: AnyFactor) -> Tiled:
     scale = inverse.scale * inverse_root(inverse.diagonal)
-    return Tiled(inverse.rows, InnerProduct(scale, np.ones(len(scale)), -inverse.sign))
+    return Tiled(inverse.rows, signed_product(scale, np.ones(len(scale)), -inverse.sign))
 
 
-def _intensity(fit: Kept[Correlation], given: float | None, retained: float) -> float:
-    return fit().intensity(retained) if given is None else given
+def _model(fit: Kept[Correlation], target: str, shrinkage: float | None, retained: float) -> Model:
+    if target != "correlation":
+        return toward_target(fit(), target, shrinkage)
+    return TowardIdentity(fit(), fit().intensity(retained) if shrinkage is None else shrinkage)
 
 
-def _power(fit: Kept[Correlation], shrinkage: float | None, retained: float, power: float) -> Factor:
-    return fit().power(_intensity(fit, shrinkage, retained), power)
+def _inverse(model: Kept[Model]) -> AnyFactor:
+    return model().power(-1)
 
 
-def _tiled(factor: Factor, deviations: Array | None = None) -> Tiled:
-    measure = InnerProduct(factor.scale, factor.diagonal, factor.sign)
+def _tiled(factor: AnyFactor, deviations: Array | None = None) -> Tiled:
     if deviations is None:
-        return Tiled(factor.rows, measure)
+        return Tiled(factor.rows, signed_product(factor.scale, factor.diagonal, factor.sign))
     diagonal = factor.diagonal * deviations**2
     tie = TIE * float(np.median(diagonal[diagonal > 0])) if diagonal.any() else TIE  # in the data's own units
-    return Tiled(factor.rows, replace(measure, scale=factor.scale * deviations, diagonal=diagonal, tie=tie))
+    return Tiled(factor.rows, signed_product(factor.scale * deviations, diagonal, factor.sign, tie))

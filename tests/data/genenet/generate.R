@@ -1,0 +1,13 @@
+# GeneNet's and fdrtool's results on simulated data. Run in this directory: Rscript generate.R
+library(GeneNet)
+set.seed(3)
+write_exact <- function(table, name) write.table(format(table, digits = 12, trim = TRUE), name, sep = "\t", quote = FALSE, row.names = FALSE)
+time <- c(0, 1, 2, 4, 6, 9, 12, 18, 24, 30, 36, 48); repeats <- rep(c(3, 4), 6); gene <- sprintf("g%02d", 1:50)
+x <- round(ggm.simulate.data(sum(repeats), ggm.simulate.pcor(50, 0.025)), 2)
+write.table(data.frame(gene, t(x)), "input.tsv", sep = "\t", quote = FALSE, row.names = FALSE)
+write_exact(data.frame(time = rep(time, repeats), weight = dyn.weights(as.longitudinal(x, repeats, time))), "samples.tsv")
+pcor <- ggm.estimate.pcor(as.longitudinal(x, repeats, time), method = "dynamic", verbose = FALSE)
+e <- head(network.test.edges(pcor, direct = TRUE, plot = FALSE, verbose = FALSE), 60)
+write_exact(data.frame(gene1 = gene[e$node1], gene2 = gene[e$node2], e[c("pcor", "pval", "qval", "prob", "log.spvar", "prob.dir")]), "edges.tsv")
+z <- round(c(rnorm(270, 0, 1.5), rnorm(30, 6, 1.5)), 2)
+write_exact(data.frame(z, fdrtool(z, plot = FALSE, verbose = FALSE)[c("pval", "qval", "lfdr")]), "normal.tsv")
