@@ -16,6 +16,15 @@ CONDA_R = PEERS / "R/bin/Rscript"
 SYSTEM_R = "Rscript"  # Debian's, which has limma and edgeR
 
 
+def run_sections(*sections):
+    """Run the sections named on the command line, or all of them."""
+    known = {section.__name__: section for section in sections}
+    if unknown := set(sys.argv[1:]) - set(known):
+        sys.exit(f"Unknown sections {sorted(unknown)}; there are {list(known)}.")
+    for name in sys.argv[1:] or known:
+        known[name]()
+
+
 def best_of(function, repeats=3, warm_up=True):
     """The shortest wall time in seconds."""
     if warm_up:

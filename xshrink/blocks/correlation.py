@@ -242,7 +242,9 @@ def _square_products(first: Array, second: Array, block: Array, *_: Array) -> Ar
     return paired_dots(block, block, first, second)
 
 
-def _finished_sums(sums: Callable[..., Array], finish: Callable[..., Array], block: Array, weights: Array, _: Array) -> Array:
+def _finished_sums(
+    sums: Callable[..., Array], finish: Callable[..., Array], block: Array, weights: Array, _: Array
+) -> Array:
     return finish(sums(block, slice(None)), weights)
 
 

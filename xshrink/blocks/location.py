@@ -43,7 +43,9 @@ class Location:
             paths = [path.rstrip("/") for path in self.filesystem.ls(parent, detail=False)]
         except (FileNotFoundError, PermissionError):
             return []
-        return [(Location(self.filesystem, path), path[len(self.path) :]) for path in paths if path.startswith(self.path)]
+        return [
+            (Location(self.filesystem, path), path[len(self.path) :]) for path in paths if path.startswith(self.path)
+        ]
 
     def exists(self) -> bool:
         self.filesystem.invalidate_cache(self.path)

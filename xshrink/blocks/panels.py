@@ -53,9 +53,10 @@ class Panels:
         width: int | None = None,
         dtype: DTypeLike = np.float64,
         label: str = "Reading",
+        rows: int | None = None,
     ) -> "Panels":
         """Read an array in any chunking once, and keep ``function`` of each block of its whole rows."""
-        rows = current_plan().panel_rows(values.shape[0], 8 * values.shape[1])
+        rows = rows or current_plan().panel_rows(values.shape[0], 8 * values.shape[1])
         panels = cls((values.shape[0], values.shape[1] if width is None else width), dtype, rows)
         if not is_lazy(values):
             return panels.fill(function, [(values[span],) for span in panels.spans], label)
@@ -64,10 +65,10 @@ class Panels:
             panels._source = blocks  # a lost panel is made again from this, and from any scratch that it reads
         return panels._holding((hold_blocks if panels._scratch is None else compute_blocks)(blocks, label))
 
-    def fill(self, function: Callable[..., Array], tasks: list[Arguments], label: str) -> "Panels":
+    def fill(self, function: Callable[..., Array], tasks: list[Arguments], label: str, spread: bool = True) -> "Panels":
         """Make each panel by one task."""
         execute = hold if self._scratch is None else run
-        return self._holding(execute(partial(_make, self._scratch, function), tasks, label))
+        return self._holding(execute(partial(_make, self._scratch, function), tasks, label, spread=spread))
 
     def _holding(self, handles: list[Any]) -> "Panels":
         self.handles = handles
@@ -84,17 +85,17 @@ class Panels:
         """New panels from ``function(block, span, *shared)``."""
         panels = Panels((self.shape[0], width), dtype, self.rows)
         panels._source = self._source, self._scratch
-        return panels.fill(partial(_visit, function), self._tasks(shared), label)
+        return panels.fill(partial(_visit, function), self._tasks(shared), label, spread=self._scratch is not None)
 
     def each(self, function: Callable[..., Result], *shared: Any, label: str) -> list[Result]:
         """Small results of ``function(block, span, *shared)``, in order."""
-        return run(partial(_visit, function), self._tasks(shared), label)
+        return run(partial(_visit, function), self._tasks(shared), label, spread=self._scratch is not None)
 
     def total(self, function: Callable[..., Array], *shared: Any, label: str) -> Array:
         """The sum of ``function(block, span, *shared)``, rounded alike in every run so that checkpoints match."""
         tasks = self._tasks(shared)
         shares = [(function, tasks[span]) for span in spans(len(tasks), -(-len(tasks) // _SUMS))]
-        return _added(_in_order(stream(_sum_visits, shares, len(shares), label)))
+        return _added(_in_order(stream(_sum_visits, shares, len(shares), label, spread=self._scratch is not None)))
 
     def fingerprint(self) -> list[str]:
         """Hashes of the content, which also tell how it is cut."""

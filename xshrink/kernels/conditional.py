@@ -6,7 +6,9 @@ from xshrink.kernels.arrays import Array, compiled, frozen
 from xshrink.kernels.design import dot, inverse_root, row_squares
 
 _RIDGE = 1e-10
-_TWIN = 0.99  # conditioning on a near copy of either end would erase any edge
+# Conditioning on a near copy of either end would erase any edge. A copy is a gene that leaves at most this
+# share of the variance that the other end leaves; a fixed correlation would turn tight modules into cliques.
+TWIN = 0.02
 _OWN_FACTOR = 0.95  # a large hub is itself a hidden factor, and would vanish with it
 
 
@@ -56,7 +58,7 @@ def _condition(
             # The end's neighbours, then the end itself: one factorisation serves nearly all of its pairs.
             size = 0
             for gene in near[end]:
-                if gene >= 0 and abs(dot(unit[end], unit[gene])) < _TWIN:
+                if gene >= 0:
                     genes[size] = gene
                     size += 1
             genes[size] = end
@@ -80,9 +82,9 @@ def _condition(
             for view in range(views):
                 for i in range(size):
                     against[view, i] = among[view, place, i]
-        count = 0
+        count, twin = 0, 1 - TWIN * (1 - against[0, size - 1] ** 2) - _RIDGE
         for i in range(size):
-            if i == size - 1 or abs(against[0, i]) < _TWIN:
+            if i == size - 1 or max(against[0, i] ** 2, among[0, size - 1, i] ** 2) < twin:
                 kept[count] = i
                 count += 1
         marginal[pair], given[pair] = against[0, size - 1], count - 1

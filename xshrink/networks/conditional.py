@@ -11,7 +11,7 @@ import numpy as np
 from scipy import special
 
 from xshrink.blocks.consumers import top_partners
-from xshrink.blocks.correlation import Correlation, paired_products
+from xshrink.blocks.correlation import Correlation, Factor, paired_products
 from xshrink.blocks.gram import gram_squares
 from xshrink.blocks.panels import gather
 from xshrink.blocks.plan import current_plan
@@ -19,7 +19,8 @@ from xshrink.blocks.sweep import Tiled
 from xshrink.blocks.tasks import run
 from xshrink.estimators.covariance import partial_correlations
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.conditional import conditional_correlations
+from xshrink.kernels.conditional import TWIN, conditional_correlations
+from xshrink.kernels.design import inverse_root
 from xshrink.kernels.measure import InnerProduct
 from xshrink.kernels.selection import Pairs
 from xshrink.kernels.significance import benjamini_hochberg
@@ -27,6 +28,7 @@ from xshrink.results.network import count_pairs
 
 _MOST_SHRINKAGE = 0.999  # at 1, even strong pairs vanish
 _MOST_NEIGHBORS = 32
+_COPY, _MOST_COPIES = 1 - 1e-6, 3  # a squared correlation, and how many such partners are looked for
 _HEAVY_TAIL = 4  # kurtosis; a Gaussian's is 3
 
 
@@ -41,11 +43,7 @@ def conditional_test(fit: Correlation, shrinkage: float, fdr: float, rank: Array
     most = max(2, min(int(n // 8), _MOST_NEIGHBORS, p - 2))
     shrinkage = min(shrinkage, _MOST_SHRINKAGE)
     inverse = fit.power(shrinkage, -1)
-    partial = partial_correlations(inverse)
-    assert isinstance(partial.measure, InnerProduct)
-    scale = partial.measure.scale
-
-    near = _neighbors(fit, partial, scale, most, rank)
+    near = _neighbors(fit, inverse, most, rank)
     first, second = _candidates(near, regulators)
     n_tests = count_pairs(p, None if regulators is None else int(fit.varying[regulators].sum()))
     loadings = fit.loadings(2 * (1 + np.sqrt(p / n)) ** 2, most)
@@ -56,7 +54,7 @@ def conditional_test(fit: Correlation, shrinkage: float, fdr: float, rank: Array
     q_values = benjamini_hochberg(p_values, n_tests)
     keep = q_values < fdr
     first, second = first[keep], second[keep]
-    weight = partial.measure.sign * paired_products(inverse.rows, first, second) * scale[first] * scale[second]
+    weight = -_entries(inverse, first, second) / np.sqrt(inverse.diagonal[first] * inverse.diagonal[second])
 
     stages = {"possible": n_tests, "screened": len(keep), "significant": len(first)}
     summary: dict[str, Any] = {"shrinkage": shrinkage, "hidden_factors": loadings.shape[1], "pairs": stages}
@@ -74,22 +72,40 @@ def _reason(stages: dict[str, int], n: float, fdr: float) -> str:
     return f"{found}{few} For a plain ranking, use shrink_covariance(x).partial_correlation().network(top=...)."
 
 
-def _neighbors(fit: Correlation, partial: Tiled, scale: Array, most: int, rank: Array) -> Array:
+def _neighbors(fit: Correlation, inverse: Factor, most: int, rank: Array) -> Array:
     """Each gene's strong partial partners, and its strongest marginal one; padded with -1."""
     n, p = fit.design.df + 1, max(2, int(fit.varying.sum()))
     chance = -special.ndtri(0.5 / p)  # one gene in p gets this far by chance
-    spread = np.sqrt(_off_diagonal_squares(partial, scale) / (p * (p - 1)))
-    near, _ = top_partners(partial, most, rank, chance * min(spread, n**-0.5), label="Screening partial correlations")
+
     # Shrinkage hides a large hub from its targets.
-    rows, unit = fit.root
-    marginal = Tiled(rows, InnerProduct(unit, np.ones(len(unit))))
-    best, _ = top_partners(marginal, 1, rank, chance * n**-0.5, label="Screening correlations")
-    return np.hstack([near, np.where((near == best).any(axis=1, keepdims=True), -1, best)])
+    marginal = Tiled(fit.root[0], InnerProduct(fit.root[1], np.ones(len(rank))))
+    best, r = top_partners(marginal, _MOST_COPIES + 1, rank, chance * n**-0.5, label="Screening correlations")
+
+    scale = inverse.scale * inverse_root(inverse.diagonal)
+    lengths = inverse.rows.row_squares() * scale**2
+    spread = np.sqrt(max(0.0, gram_squares(inverse.rows, scale) - lengths @ lengths) / (p * (p - 1)))
+    partial = partial_correlations(_copies_merged(inverse, best, r))
+    near, _ = top_partners(partial, most, rank, chance * min(spread, n**-0.5), label="Screening partial correlations")
+
+    best[:, 1:][r[:, :-1] ** 2 < 1 - TWIN] = -1  # look further only past a near copy
+    best[(near[:, :, None] == best[:, None]).any(axis=1)] = -1
+    return np.hstack([near, best])
 
 
-def _off_diagonal_squares(matrix: Tiled, scale: Array) -> float:
-    lengths = matrix.operand.row_squares() * scale**2
-    return max(0.0, float(gram_squares(matrix.operand, scale) - lengths @ lengths))
+def _copies_merged(inverse: Factor, best: Array, r: Array) -> Factor:
+    """A gene's copy explains all of it and so hides its partners. Give each the diagonal of their union."""
+    gene, place = np.nonzero(r**2 > _COPY)
+    copy = best[gene, place]
+    shared = _entries(inverse, gene.astype(np.int32), copy) * np.sign(r[gene, place])
+    merged = inverse.diagonal + np.bincount(gene, shared, len(r))
+    count = 1 + np.bincount(gene, minlength=len(r))
+    return inverse._replace(diagonal=np.where(merged > 0, merged / count, inverse.diagonal))
+
+
+def _entries(factor: Factor, first: Array, second: Array) -> Array:
+    products = paired_products(factor.rows, first, second)
+    products *= factor.sign * factor.scale[first] * factor.scale[second]
+    return products
 
 
 def _candidates(near: Array, regulators: Array | None) -> tuple[Array, Array]:
