@@ -1,0 +1,129 @@
+"""Expression that is already labelled: DataFrames and xarray's objects."""
+
+from collections.abc import Hashable, Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xshrink.io.columns import MISSING, is_numeric, names_genes, names_rows, names_samples, with_symbols
+from xshrink.io.layout import is_transposed, value_places
+from xshrink.io.lines import FormatError
+from xshrink.labels import DIM_NAMES, Expression, check_choice, examples
+
+
+def from_dataframe(table: pd.DataFrame, transpose: bool | None) -> Expression:
+    if table.empty:
+        raise ValueError(f"The DataFrame is empty: its shape is {table.shape}.")
+    kinds = [_kind(table, place, dtype) for place, dtype in enumerate(table.dtypes)]
+    first = table.columns[0]
+    unlabelled = table.index.name is None and table.index.dtype.kind in "iu"
+    is_id = (names_rows(first) and kinds[0] != "numbers") or names_genes(first) or kinds[0] == "text"
+    if unlabelled and is_id:  # as read_csv gives it without index_col
+        table, kinds = table.iloc[:, 1:].set_axis(pd.Index(table.iloc[:, 0])), kinds[1:]
+    rows, across = _levels(table.index), _levels(table.columns)
+    if transpose is None and rows.index.name in DIM_NAMES["sample"] and across.index.name in DIM_NAMES["gene"]:
+        transpose = True
+    transposed = is_transposed(rows.index.name or "", rows.index, across.index, transpose)
+    try:
+        places = value_places(across.index, kinds, list(range(len(kinds))), transposed)
+    except FormatError as error:
+        raise ValueError(f"The DataFrame cannot be read: {error}") from None
+    fields = sorted(set(range(len(kinds))).difference(places))
+    rows = rows.assign(**{str(across.index[place]): table.iloc[:, place].array for place in fields})
+    values, across = _numbers(table.iloc[:, places] if fields else table), across.iloc[places]
+    return (
+        Expression(values.T, with_symbols(across), rows)
+        if transposed
+        else Expression(values, with_symbols(rows), across)
+    )
+
+
+def _levels(index: pd.Index) -> pd.DataFrame:
+    """An index as labels, with a MultiIndex's further levels as annotations."""
+    others = {index.names[k] or f"level_{k}": index.get_level_values(k).to_numpy() for k in range(1, index.nlevels)}
+    return pd.DataFrame(others, index=index.get_level_values(0))
+
+
+def _kind(table: pd.DataFrame, place: int, dtype: Any) -> str:
+    if dtype.kind in "biuf":
+        return "numbers"
+    present = [cell for cell in map(str, table.iloc[:300, place].dropna()) if cell not in MISSING]
+    numbers = sum(map(is_numeric, present))
+    if isinstance(dtype, pd.CategoricalDtype) or (present and not numbers):
+        return "text"
+    return "numbers" if 2 * numbers >= len(present) else "mostly text"
+
+
+def _numbers(table: pd.DataFrame) -> Any:
+    if all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in set(table.dtypes)):
+        return table.to_numpy()
+    values = np.empty(table.shape, order="F")
+    for place, (name, column) in enumerate(table.items()):
+        column = column if column.dtype.kind in "biuf" else column.mask(column.isin(MISSING))
+        if (bad := pd.to_numeric(column, errors="coerce").isna() & column.notna()).any():
+            raise ValueError(
+                f"Row {column.index[bad][0]!r}, column {name!r} of the DataFrame holds {column[bad].iloc[0]!r}, "
+                "which is not a number. Correct it, or set it to NaN."
+            )
+        values[:, place] = column.to_numpy(object if column.dtype.kind == "O" else float, na_value=np.nan)
+    return values
+
+
+def from_xarray(
+    source: xr.DataArray | xr.Dataset, dims: Sequence[Hashable] | None, layer: str | None
+) -> tuple[Expression, xr.DataArray]:
+    """The data, and the array that it came from, whose name and attributes it should keep."""
+    x = _variable(source, layer) if isinstance(source, xr.Dataset) else source
+    if x.ndim != 2:
+        raise ValueError(f"Expression needs two dims, but this has {x.dims}. Select from the others with sel.")
+    gene, sample = _dims(x, dims)
+    return Expression(x.data if x.dims[0] == gene else x.data.T, _along(x, gene), _along(x, sample)), x
+
+
+def _variable(dataset: xr.Dataset, layer: str | None) -> xr.DataArray:
+    matrices = [name for name, array in dataset.items() if array.ndim == 2 and array.dtype.kind in "biuf"]
+    if layer is None and len(matrices) != 1:
+        raise ValueError(
+            f"Expression is one variable of numbers with two dims, and this Dataset has {examples(matrices) or 'none'}."
+            + " Name one with layer." * bool(matrices)
+        )
+    check_choice("layer", layer or matrices[0], matrices)
+    return dataset.set_coords([name for name, array in dataset.items() if array.ndim == 1])[layer or matrices[0]]
+
+
+def _dims(x: xr.DataArray, given: Sequence[Hashable] | None) -> Sequence[Hashable]:
+    if given is not None:
+        if isinstance(given, str) or len(given) != 2 or set(given) != set(x.dims):
+            raise ValueError(f"dims must name the genes' dim and then the samples', out of {x.dims}; got {given!r}.")
+        return given
+    scores = [
+        (dim in DIM_NAMES["gene"] or (names_genes(dim) and str(dim).lower() not in ("id", "name")))
+        - (dim in DIM_NAMES["sample"] or names_samples(dim))
+        for dim in x.dims
+    ]
+    if scores[0] == scores[1]:
+        raise ValueError(
+            f"It is not clear which of the dims {x.dims} holds the genes. "
+            f"Name the genes' dim and then the samples', as in dims={x.dims}."
+        )
+    return x.dims if scores[0] > scores[1] else x.dims[::-1]
+
+
+def _along(x: xr.DataArray, dim: Hashable) -> pd.DataFrame:
+    """As ``labels.annotations``, but ids may still repeat, and NetCDF's bytes become text."""
+    index = x.get_index(dim)
+    columns = {
+        name: _as_text(coord.variable.compute().data)
+        for name, coord in x.coords.items()
+        if coord.dims == (dim,) and name != dim
+    }
+    ids = index.get_level_values(0) if index.nlevels > 1 else index
+    return pd.DataFrame(columns, index=pd.Index(_as_text(ids.to_numpy())))
+
+
+def _as_text(values: Any) -> Any:
+    if values.dtype.kind in "OS" and len(values) and isinstance(values[0], bytes):
+        return np.array([value.decode() for value in values], object)
+    return values.astype(object) if values.dtype.kind == "T" else values
