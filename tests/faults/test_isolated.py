@@ -47,7 +47,7 @@ def cluster(tmp_path_factory, private):
     (folder / "s3.json").write_text(json.dumps({"identities": [identity]}))
     weed = f"weed server -ip={HUB} -dir={folder} -master.volumeSizeLimitMB=64 -volume.max=50 -s3 -s3.config=s3.json"
     with ExitStack() as stack:
-        stack.enter_context(process(weed.split(), folder / "weed.log", cwd=folder))
+        stack.enter_context(process([*weed.split(), "-master.telemetry=false"], folder / "weed.log", cwd=folder))
         started = stack.enter_context(Cluster(folder, HUB))
         for k in (2, 3):
             shell(

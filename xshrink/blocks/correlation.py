@@ -145,13 +145,13 @@ class _SampleSide(Correlation):
         return finish(self.residuals.total(sums, label=label), self.design.weights)
 
     def _mixed(self, matrix: Operator) -> tuple[Panels, Array]:
-        return self.residuals.map(_mix_rows, matrix, width=self.residuals.shape[1], label="Factoring"), self.scale
+        return self.residuals.map(mix_rows, matrix, width=self.residuals.shape[1], label="Factoring"), self.scale
 
     def _to_small_side(self, vectors: Array) -> Array:
-        return self.residuals.total(_transposed_times, vectors * self.scale[:, None], label="Solving")
+        return self.residuals.total(transposed_block_times, vectors * self.scale[:, None], label="Solving")
 
     def _from_small_side(self, vectors: Array) -> Array:
-        product: Array = np.concatenate(self.residuals.each(_times, vectors, label="Solving"))
+        product: Array = np.concatenate(self.residuals.each(block_times, vectors, label="Solving"))
         return product * self.scale[:, None]
 
 
@@ -221,7 +221,7 @@ def _describe(block: Array, _: slice, weights: Array) -> tuple[Array, Powers]:
     return squares, unit_powers(block, inverse_root(squares), weights)
 
 
-def _mix_rows(block: Array, _: slice, matrix: Operator) -> Array:
+def mix_rows(block: Array, _: slice, matrix: Operator) -> Array:
     return matrix.times(block)
 
 
@@ -229,11 +229,11 @@ def _mix_identity(span: slice, size: int, matrix: Operator) -> Array:
     return matrix.times(np.eye(span.stop - span.start, size, span.start))
 
 
-def _times(block: Array, _: slice, matrix: Array) -> Array:
+def block_times(block: Array, _: slice, matrix: Array) -> Array:
     return block @ matrix
 
 
-def _transposed_times(block: Array, span: slice, vectors: Array) -> Array:
+def transposed_block_times(block: Array, span: slice, vectors: Array) -> Array:
     return block.T @ vectors[span]
 
 

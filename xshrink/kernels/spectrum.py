@@ -34,4 +34,5 @@ def low_rank_gain(shrinkage: float, power: float, values: Array) -> Array:
     else:
         growth = np.expm1(power * np.log1p((1 - shrinkage) / shrinkage * values[present]))
         gain[present] = shrinkage**power * np.abs(growth) / values[present]
+        gain[~present] = abs(power) * (1 - shrinkage) * shrinkage ** (power - 1)  # the limit at 0
     return np.sqrt(gain)
