@@ -42,7 +42,9 @@ def peers():
     x = cohort(5_000, 128)
     genenet = "network.test.edges(ggm.estimate.pcor(x, verbose = FALSE), plot = FALSE, verbose = FALSE)"
     theirs = harness.time_r(x.values.T, "library(GeneNet)", genenet)
-    harness.faster("network, 5,000 x 128", harness.best_of(lambda: xs.partial_correlation_network(x)), "GeneNet", theirs, 100)
+    harness.faster(
+        "network, 5,000 x 128", harness.best_of(lambda: xs.partial_correlation_network(x)), "GeneNet", theirs, 100
+    )
 
     x = cohort(12_625, 128)
     theirs = harness.time_r(x.values.T, "library(corpcor)", "pcor.shrink(x, verbose = FALSE)")
@@ -61,13 +63,17 @@ cor_topk(x[:, :500], k=0.001, n_jobs=os.cpu_count())
 start = time.perf_counter()
 cor_topk(x, k=0.001, n_jobs=os.cpu_count())
 print(time.perf_counter() - start)"""
-        harness.faster("top 0.1% of correlations, 12,625 x 128", ours, "CorALS", harness.time_python_peer("corals", code), 10)
+        harness.faster(
+            "top 0.1% of correlations, 12,625 x 128", ours, "CorALS", harness.time_python_peer("corals", code), 10
+        )
 
 
 def selection():
     x = xs.simulate(60_000, 500)
     matrix, genes = xs.shrink_covariance(x).partial_correlation(), x["gene"].values
-    adjacent, scattered = (harness.best_of(lambda some=some: matrix.sel(some), 50) for some in (genes[:20], genes[::3000]))
+    adjacent, scattered = (
+        harness.best_of(lambda some=some: matrix.sel(some), 50) for some in (genes[:20], genes[::3000])
+    )
     harness.within("sel of 20 scattered genes of 60,000", scattered, "20 adjacent", adjacent, 3)
 
 

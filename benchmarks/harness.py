@@ -1,6 +1,7 @@
 """Timing, peers and reporting that the benchmarks share."""
 
 import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -51,10 +52,17 @@ def time_python_peer(peer, code):
     return float(_output([PEERS / peer / "bin/python", "-c", code], ROOT).split()[-1])
 
 
+def own_peak_memory():
+    """The largest resident size of this process so far, in GB."""
+    status = Path("/proc/self/status").read_text()
+    # getrusage would also count the parent's size when this process was started.
+    return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e9
+
+
 def peak_memory(code):
     """The largest resident size, in GB, of a fresh process that runs this code."""
-    report = "print([line.split()[1] for line in open('/proc/self/status') if 'VmHWM' in line][0])"
-    return int(_output([sys.executable, "-c", f"{code}\n{report}"], ROOT).split()[-1]) * 1024 / 1e9
+    report = "from benchmarks.harness import own_peak_memory; print(own_peak_memory())"
+    return float(_output([sys.executable, "-c", f"{code}\n{report}"], ROOT).split()[-1])
 
 
 def faster(job, ours, peer, theirs, target):

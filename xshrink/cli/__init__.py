@@ -7,6 +7,7 @@ from typing import Any
 import typer
 
 from xshrink.cli.convert import convert
+from xshrink.cli.de import de
 from xshrink.cli.demo import demo
 from xshrink.cli.network import network
 
@@ -16,7 +17,7 @@ app = typer.Typer(
     rich_markup_mode=None,
     pretty_exceptions_enable=False,
 )
-for command in (convert, network, demo):
+for command in (convert, network, de, demo):
     app.command()(command)
 
 
