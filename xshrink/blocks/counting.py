@@ -1,8 +1,8 @@
-"""Sweeps that count the values of all pairs, or look up those of given pairs."""
+"""Sweeps that count or sum the values of all pairs, or look up those of given pairs."""
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -38,6 +38,21 @@ def marked_pairs(matrix: Tiled, marks: Any, rows: Array | None, whole_rows: bool
     return join_pairs(sweep(matrix, consumer_for, "Reading known pairs", rows=rows, whole_rows=whole_rows))
 
 
+def power_sums(matrix: Tiled, power: Literal[1, 4], weights: Array, rows: Array | None) -> Array:
+    """For each gene, the sum over its pairs of the strength to a power, times the partner's weight.
+
+    ``rows`` must be sorted.
+    """
+
+    def consumer_for(row_genes: Array, column_genes: Array) -> Any:
+        return partial(_power_sums, power, row_genes, weights[row_genes], column_genes, weights[column_genes])
+
+    sums = np.zeros(matrix.n_genes)
+    for genes, part in sweep(matrix, consumer_for, "Weighing genes", rows=rows):
+        np.add.at(sums, genes, part)
+    return sums
+
+
 def _histogram(tiles: Iterator[Tile]) -> Array:
     counts = empty_histogram()
     for tile in tiles:
@@ -50,6 +65,21 @@ def _interval_counts(edges: Array, tiles: Iterator[Tile]) -> Array:
     for tile in tiles:
         intervals.add(tile.values())
     return intervals.counts
+
+
+def _power_sums(
+    power: int, rows: Array, row_weights: Array, columns: Array, column_weights: Array, tiles: Iterator[Tile]
+) -> tuple[Array, Array]:
+    row_sums, column_sums = np.zeros(len(rows)), np.zeros(len(columns))
+    for tile in tiles:
+        powers, i, j = tile.whole(), np.searchsorted(rows, tile.rows), np.searchsorted(columns, tile.columns)
+        if tile.skipped is not None:
+            np.putmask(powers, tile.skipped, 0)
+        for step in [np.abs] if power == 1 else [np.square, np.square]:  # far sooner than np.power
+            step(powers, out=powers)
+        row_sums[i] += powers @ column_weights[j]
+        column_sums[j] += row_weights[i] @ powers
+    return np.append(rows, columns), np.append(row_sums, column_sums)
 
 
 def _marked(first: Array, second: Array, tiles: Iterator[Tile]) -> Pairs:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from dask.utils import format_bytes
 
-from xshrink.blocks.correlation import Correlation, Factor, _times, _transposed_times
+from xshrink.blocks.correlation import Correlation, Factor, block_times, transposed_block_times
 from xshrink.blocks.gram import DenseGram, column_products, gram_squares
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import current_plan
@@ -75,14 +75,15 @@ class TowardTarget:
             return self._dense_power(power)
         gains, axes = self._gains(power), self._spectrum.vectors
         matrix, scale = axes * np.sqrt(np.abs(gains)), self._ridge ** ((power - 1) / 2)
-        rows = self._rows.map(_times, matrix, width=len(gains), label="Factoring")
+        rows = self._rows.map(block_times, matrix, width=len(gains), label="Factoring")
         lengths = np.concatenate(rows.each(_signed_squares, np.sign(gains), label="Measuring rows"))
         return SignedFactor(rows, scale, np.sign(gains), self._ridge**power + lengths * scale**2)
 
     def solve(self, vectors: Array) -> Array:
         gains, axes, scaled = self._gains(-1), self._spectrum.vectors, vectors / self._ridge[:, None]
-        small = axes * gains @ (axes.T @ self._rows.total(_transposed_times, scaled, label="Solving"))
-        return scaled + np.concatenate(self._rows.each(_times, small, label="Solving")) / self._ridge[:, None]
+        small = axes * gains @ (axes.T @ self._rows.total(transposed_block_times, scaled, label="Solving"))
+        product: Array = np.concatenate(self._rows.each(block_times, small, label="Solving"))
+        return np.asarray(scaled + product / self._ridge[:, None])
 
     def log_determinant(self) -> float:
         if self._singular:

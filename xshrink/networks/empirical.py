@@ -42,7 +42,8 @@ def empirical_test(fit: Correlation, partial: Tiled, column: str, level: float, 
     expected = int(reaching[n_steps - 1]) if n_steps else 0
     check_edge_count(expected, "about ")
     # The strongest pairs replace their bins, to well beyond the cut, so that the edges' rates rest on exact values.
-    floor = values[min(np.searchsorted(reaching, expected + expected // 4 + _BEYOND_CUT), len(values) - 1)]
+    last = int(np.searchsorted(reaching, expected + expected // 4 + _BEYOND_CUT))
+    floor = values[min(last, len(values) - 1)]
     pairs = join_pairs(stream_above(partial, floor, regulators))
     if isinstance(tally, Histogram):
         exact, weaker = Values(pairs.value).steps(), reaching > len(pairs.value)
