@@ -116,7 +116,7 @@ def _with_index_as_columns(source: Any, what: str) -> pd.DataFrame:
 
 def _id_column(table: pd.DataFrame, ids: list[str], on: str | None, what: str, kind: str) -> tuple[Hashable, Array]:
     """The column that matches the most ids, and each id's row by it."""
-    matches, distinct = {}, set(ids) - {""}
+    matches, distinct = dict[Hashable, Array](), set(ids) - {""}
     for name in [on] if on in table else table:
         offered = as_text(table[name]) if table[name].dtype.kind != "b" else []
         complete = any((rows >= 0).all() for rows in matches.values())

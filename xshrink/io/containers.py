@@ -90,7 +90,7 @@ def lazy_sparse(matrix: Any) -> Any:
     if matrix.format == "csc":
         return lazy_sparse(matrix.T).T
     matrix = matrix.tocsr()
-    cuts = list(_sparse_spans(*matrix.shape, matrix.dtype))
+    cuts = list(_sparse_spans(matrix.shape[0], matrix.shape[1], matrix.dtype))
     pointers = [matrix.indptr[span.start : span.stop + 1] for span in cuts]
     views = [(matrix.data[p[0] : p[-1]], matrix.indices[p[0] : p[-1]], p) for p in pointers]
     return _in_blocks(partial(_sparse_block, matrix.shape[1]), cuts, matrix.shape[1], matrix.dtype, views)
@@ -107,12 +107,8 @@ def _in_blocks(make: Any, cuts: list[slice], width: int, dtype: np.dtype[Any], i
 
 def _sparse_block(width: int, parts: tuple[Array, Array, Array]) -> SparseBlock:
     data, indices, pointers = parts
-    # Set, not passed: SciPy's constructor copies a view of a much larger array.
-    matrix = scipy.sparse.csr_array((len(pointers) - 1, width), dtype=data.dtype)
-    index = np.int32 if indices.dtype != np.int64 and len(data) < 2**31 else np.int64
-    matrix.data, matrix.indices = data, indices.astype(index, copy=False)
-    matrix.indptr = (pointers - pointers[0]).astype(index)
-    return SparseBlock(matrix)
+    pointers = (pointers - pointers[0]).astype(np.int32 if len(data) < 2**31 else np.int64)
+    return SparseBlock(scipy.sparse.csr_array((data, indices, pointers), shape=(len(pointers) - 1, width)))
 
 
 def _read_sparse(container: Container, name: str, width: int, dtype: np.dtype[Any], span: slice) -> SparseBlock:

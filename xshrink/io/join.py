@@ -80,8 +80,8 @@ def _samples(parts: list[Expression], files: list[Location | None]) -> pd.DataFr
             if len(set(names)) == len(names):
                 samples = samples.set_axis(pd.Index(names, object))
                 break
-    names = np.repeat(np.array([str(file) for file in paths], object), [part.n_samples for part in parts])
-    return samples if "file" in samples else samples.assign(file=names)
+    origins = np.repeat(np.array([str(file) for file in paths], object), [part.n_samples for part in parts])
+    return samples if "file" in samples else samples.assign(file=origins)
 
 
 def _dense(values: Any) -> Any:

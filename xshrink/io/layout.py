@@ -46,9 +46,10 @@ def find_layout(
         raise FormatError("it has a header but no rows of values.")
     content = list(zip(*body, strict=True)) or [()] * len(names)
     kinds = [_kind(column) for column in content]
-    ids = _id_place(names, content, kinds)
+    margin = _margin([names, *body])
+    ids = margin + _id_place(names[margin:], content[margin:], kinds[margin:])
     others = [place for place in range(len(names)) if place != ids and (names[place] or kinds[place] != "empty")]
-    ignored = (0,) if ids == 1 and not names[0] else ()
+    ignored: tuple[int, ...] = (margin,) if ids > margin and not names[margin] else ()  # row numbers
     others = [place for place in others if place not in ignored]
     if unnamed := [place + 1 for place in others if not names[place]]:
         raise FormatError(f"the header, on line {head[skipped - 1][0]:,}, has no name for column {examples(unnamed)}.")
@@ -134,12 +135,13 @@ def _header(head: list[Line], rows: list[list[str]], width: int, stem: str) -> t
     """A name for every column, and the place of the first row of data."""
     whole = [row for row in rows if len(row) == width]
     kinds = [_kind(column) for column in zip(*whole[len(whole) // 2 :], strict=True)]
-    numeric = [place for place in range(width) if kinds[place] == "numbers" and (place or kinds.count("numbers") == 1)]
+    margin = _margin(whole)
+    numeric = [p for p in range(width) if kinds[p] == "numbers" and (p > margin or kinds.count("numbers") == 1)]
 
     def is_data(row: list[str]) -> bool:
         given = [row[place] for place in numeric if place < len(row) and row[place]]
         numbers = sum(is_numeric(cell) or cell in MISSING for cell in given)
-        return len(row) == width and not names_rows(row[0]) and 2 * numbers > len(given)
+        return len(row) == width and not names_rows(row[margin]) and 2 * numbers > len(given)
 
     places = header_places(rows, is_data)
     first = next((place for place, row in enumerate(rows) if not is_comment(row[0])), 0)
@@ -165,12 +167,15 @@ def _header(head: list[Line], rows: list[list[str]], width: int, stem: str) -> t
     return [names[0].lstrip("# "), *names[1:]], places[0] + 1
 
 
-def _id_place(names: list[str], content: list[Sequence[str]], kinds: list[str]) -> int:
+def _margin(rows: list[list[str]]) -> int:
+    """The number of empty columns to the left of a table."""
+    return next((place for place, column in enumerate(zip(*rows, strict=True)) if any(column)), 0)
+
+
+def _id_place(names: list[str], content: Sequence[Sequence[str]], kinds: list[str]) -> int:
     first = list(content[0])
     row_numbers = any(first == [str(k) for k in range(start, start + len(first))] for start in (0, 1))
-    if not names[0] and row_numbers and kinds[1] in ("text", "mostly text"):
-        return 1
-    if kinds[0] == "empty" and not names[0] and kinds[1] != "numbers":  # a sheet that starts in its second column
+    if not names[0] and row_numbers and len(names) > 2 and (kinds[1].endswith("text") or names_genes(names[1])):
         return 1
     if kinds[0] != "numbers" or names_rows(names[0]):
         return 0

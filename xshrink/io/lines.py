@@ -86,7 +86,7 @@ def usual(widths: Sequence[int]) -> int:
 def separator_of(head: list[Line], choices: str = "\t;, ") -> str:
     """The separator that cuts the most lines into equally many cells. Tabs win, and spaces are a last resort."""
     texts = [_QUOTED.sub("q", text) for _, text in head if not is_comment(text)] or [""]
-    agreeing = {}
+    agreeing: dict[str, int] = {}
     for separator in choices:
         counts = [len(text.split()) - 1 if separator == " " else text.count(separator) for text in texts]
         cut = [count for count in counts if count]
@@ -144,7 +144,8 @@ def header_places(rows: list[list[str]], is_data: Callable[[list[str]], bool]) -
     body = [row for row in rows if not is_comment(row[0])] or rows
     width = usual([len(row) for row in body])
     filled = Counter(place for row in body[-20:] if len(row) == width for place, cell in enumerate(row) if cell)
-    used = [place for place, count in filled.items() if place and 2 * count > min(len(body), 20)]
+    first = min((place for row in body[:20] for place, cell in enumerate(row[:20]) if cell), default=0)
+    used = [place for place, count in filled.items() if place > first and 2 * count > min(len(body), 20)]
     above = next((place for place, row in enumerate(rows) if not is_comment(row[0]) and is_data(row)), len(rows))
 
     def names_all(row: list[str]) -> bool:
