@@ -9,10 +9,50 @@ from typing import Any
 import dask
 
 from xshrink.blocks.progress import progress_bar
+from xshrink.blocks.scratch import Spilled
 
 # Data that the user holds in memory has no other way to the workers than inside a task.
 _LARGE_TASKS = {"distributed.admin.large-graph-warning-threshold": "1TB"}
 _AHEAD = 3  # tasks queued for each thread, so that it never waits for the client
+
+
+class Shared:
+    """An argument of many tasks, sent once, on first use. Unlike scattered data it survives a lost worker."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+        self._future: Any = None
+
+    def future(self, client: Any) -> Any:
+        if self._future is None:
+            self._future = submit(client, _Constant(self.value), (), "Sharing")
+        return self._future
+
+
+class _Constant:
+    """Hides a value from Dask, which would search it for futures."""
+
+    def __init__(self, value: Any) -> None:
+        self.value = value
+
+    def __call__(self) -> Any:
+        return self.value
+
+
+def unshared(arguments: Any, convert: Callable[[Shared], Any]) -> Any:
+    """The arguments, with each shared one converted, also inside plain lists and tuples."""
+    if type(arguments) in (list, tuple):
+        return type(arguments)(unshared(item, convert) for item in arguments)
+    return convert(arguments) if isinstance(arguments, Shared) else arguments
+
+
+def is_here(arguments: Any) -> bool:
+    """Whether no argument is on a worker or in scratch."""
+    from distributed import Future
+
+    if type(arguments) in (list, tuple):
+        return all(map(is_here, arguments))
+    return not isinstance(arguments, Future | Spilled)
 
 
 class _Placement:
@@ -40,6 +80,7 @@ class _Placement:
 
 def submit(client: Any, function: Callable[..., Any], arguments: tuple[Any, ...], label: str, **where: Any) -> Any:
     name = label.lower().replace(" ", "_") or "step"  # what Dask's dashboard shows
+    arguments = unshared(arguments, lambda shared: shared.future(client))
     with dask.config.set(_LARGE_TASKS):
         return client.submit(function, *arguments, key=f"{name}-{uuid.uuid4().hex}", **where)
 

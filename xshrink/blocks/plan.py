@@ -63,11 +63,12 @@ class Plan:
         return max(n_rows, 1) if n_rows <= most else most // unit * unit
 
 
-def current_plan() -> Plan:
+def current_plan(*, wait: bool = True) -> Plan:
+    """The plan for the active cluster or for threads. Without ``wait``, a cluster with no worker yet is ignored."""
     from distributed.system import MEMORY_LIMIT
 
     client = active_client()
-    if client is None:
+    if client is None or not (wait or client.nthreads()):
         return Plan(option("memory") or int(_MACHINE_SHARE * MEMORY_LIMIT), local_threads(), 1)
     while not (workers := list(client.scheduler_info(n_workers=-1)["workers"].values())):
         client.wait_for_workers(1)

@@ -58,7 +58,7 @@ class Tiled:
         sizes = tuple(span.stop - span.start for span in self.operand.spans)
         # As a future, the panels are fetched by the workers; as an object, Dask does not search them.
         client, parts = active_client(), (self.measure, self.operand.spans, self.operand.handles)
-        held = client is not None and not isinstance(self.operand.handles[0], Spilled)
+        held = not isinstance(self.operand.handles[0], Spilled | np.ndarray)
         source = _TileSource(*parts) if not held else client.submit(_TileSource, *parts, pure=False)
         numbers = da.arange(len(sizes), chunks=1)
         return da.blockwise(

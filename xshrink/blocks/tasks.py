@@ -1,6 +1,7 @@
 """Running tasks on threads or on the active cluster, with progress."""
 
 from collections.abc import Callable, Iterable, Iterator
+from operator import attrgetter
 from typing import Any, Generic, TypeVar
 
 import dask
@@ -32,13 +33,16 @@ def stream(
     ``spread``, a task runs where its arguments are, not on the least busy worker.
     """
     client = None if local else active_client()
+    if total <= 1:
+        tasks = list(tasks)
     with progress_bar(label, total) as bar:
-        if client is not None:
-            results = cluster.stream(client, function, tasks, label, spread)
-        elif total > 1:
+        if total <= 1 and (client is None or cluster.is_here(tasks)):  # not worth scheduling
+            plain = cluster.unshared(tasks, attrgetter("value"))
+            results = ((number, function(*arguments)) for number, arguments in enumerate(plain))
+        elif client is None:
             results = threads.stream(function, tasks)
         else:
-            results = ((number, function(*arguments)) for number, arguments in enumerate(tasks))
+            results = cluster.stream(client, function, tasks, label, spread)
         try:
             for result in results:
                 bar.update()
@@ -56,15 +60,14 @@ def run(function: Callable[..., Result], tasks: list[Arguments], label: str, **w
 def hold(function: Callable[..., Any], tasks: list[Arguments], label: str, *, spread: bool = True) -> list[Any]:
     """As ``run``, but on a cluster the results stay on the workers, as futures for later tasks."""
     client = active_client()
-    if client is None:
+    if client is None or (len(tasks) <= 1 and cluster.is_here(tasks)):
         return run(function, tasks, label)
     return cluster.hold(client, function, tasks, label, spread)
 
 
 def share(value: Any) -> Any:
-    """A stand-in for an argument of many tasks, sent once. Unlike scattered data it survives a lost worker."""
-    client = active_client()
-    return value if client is None else cluster.submit(client, _Constant(value), (), "Sharing")
+    """A stand-in for an argument of many tasks, so that a cluster is sent it once."""
+    return value if active_client() is None else cluster.Shared(value)
 
 
 def hold_blocks(array: Any, label: str) -> list[Any]:
@@ -116,13 +119,3 @@ class Kept(Generic[Result]):
 
     def __getstate__(self) -> dict[str, Any]:
         return {"_make": self._make, "_made": None}
-
-
-class _Constant:
-    """Hides a value from Dask, which would search it for futures."""
-
-    def __init__(self, value: Any) -> None:
-        self.value = value
-
-    def __call__(self) -> Any:
-        return self.value
