@@ -3,7 +3,7 @@
 import numbers
 import os
 from collections.abc import Callable
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -13,10 +13,13 @@ from numpy.typing import DTypeLike
 
 from xshrink import labels
 from xshrink.blocks import consumers
+from xshrink.blocks.context import context_likelihood
 from xshrink.blocks.location import Location
+from xshrink.blocks.pruning import Pruner
 from xshrink.blocks.sweep import Tiled
 from xshrink.blocks.tasks import Kept
 from xshrink.kernels.arrays import Array, spans
+from xshrink.kernels.selection import Pairs
 from xshrink.results.network import Network, count_pairs, oriented
 
 
@@ -99,10 +102,39 @@ class GeneMatrix:
             pairs = consumers.top_pairs(self.tiled(), top, self.rank, floor, rows)
         stages = {"possible": total, "kept": len(pairs.value)}
         summary = {"method": self.name, "threshold": threshold, "top": top, "pairs": stages}
+        return self._network(pairs, summary, floor, rows)
+
+    def _network(self, pairs: Pairs, summary: dict[str, Any], floor: float, rows: Array | None) -> Network:
         if not len(pairs.value):
             summary["reason"] = f"No pair has a strength of {floor:g} or more." if floor else "Every pair's value is 0."
         tie = self.tiled().measure.tie
         return Network.from_pairs(pairs, self.genes, summary, rank=self.rank, regulators=rows, tie=tie)
+
+    def prune(self, threshold: float = 0, tolerance: float = 0, *, regulators: Any = None) -> Network:
+        """The pairs whose strength is at least ``threshold`` and that the data-processing inequality leaves.
+
+        A pair falls if its strength is below ``(1 - tolerance) * min(s[i, k], s[k, j])`` for some third gene
+        ``k``, always judged on the whole matrix, so tied pairs all stay (Margolin et al. 2006). With
+        ``regulators``, only pairs that have one are computed, and ``k`` must be one. The result is exact. It
+        takes up to three bytes for each cell of the matrix, in memory or in scratch. No significance is implied.
+        """
+        floor, rows = checked_threshold(threshold), labels.regulator_positions(self.genes, regulators)
+        pairs = Pruner(self.tiled(), checked_tolerance(tolerance), floor, rows).survivors().pairs
+        stages = {
+            "possible": count_pairs(len(self.genes), None if rows is None else len(rows)),
+            "kept": len(pairs.value),
+        }
+        summary = {"method": self.name, "threshold": floor, "tolerance": tolerance, "pairs": stages}
+        return self._network(pairs, summary, floor, rows)
+
+    def clr(self) -> "GeneMatrix":
+        """The context likelihood of relatedness, ``sqrt(z[i, j]**2 + z[j, i]**2)`` (Faith et al. 2007).
+
+        ``z[i, j]`` is the pair's strength in standard deviations above the mean of row ``i``, or 0 if it is
+        below. Rows count their diagonal as 0 and have the number of genes as divisor. The matrix is swept once
+        for those, when a value is first needed.
+        """
+        return GeneMatrix("clr", self.genes, partial(_context, self.tiled))
 
     def score(self, known: Any, *, regulators: Any = None, k: int | None = None) -> Any:
         """How well the pairs' strengths rank a table of ``known`` edges, such as by AUROC and average precision.
@@ -145,3 +177,12 @@ def checked_threshold(threshold: Any) -> float:
     if threshold is not None and not (isinstance(threshold, numbers.Real) and float(threshold) >= 0):
         raise ValueError(f"threshold is compared with absolute values, so it must be 0 or more; got {threshold!r}.")
     return float(threshold or 0)
+
+
+def checked_tolerance(tolerance: Any) -> float:
+    labels.check_fraction("tolerance", tolerance)
+    return float(tolerance or 0)
+
+
+def _context(tiled: Callable[[], Tiled]) -> Tiled:
+    return context_likelihood(tiled())

@@ -1,0 +1,154 @@
+"""Shrunken frequencies and entropies of labelled counts."""
+
+from collections.abc import Callable, Hashable
+from functools import partial
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from xshrink import labels
+from xshrink.blocks.reduce import is_lazy
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.frequencies import ENTROPY_METHODS, estimated_entropy, frequencies_and_intensity
+
+
+def shrink_frequencies(
+    counts: Any, *, dim: Any = None, target: Any = None, shrinkage: float | None = None
+) -> xr.Dataset:
+    """Pull observed frequencies toward a target.
+
+    With frequencies ``u`` from ``n`` counts, gives ``(1 - shrinkage) * u + shrinkage * target``, where
+    ``shrinkage = (1 - sum(u**2)) / ((n - 1) * sum((u - target)**2))``, at most 1 (Hausser and Strimmer 2009).
+    Without any count the estimate is the target, where R's entropy package gives NaN. Dask input stays lazy.
+
+    Parameters
+    ----------
+    counts
+        A DataArray, or anything that makes one. Empty cells matter, so include them.
+    dim
+        The dim or dims whose cells make one distribution; by default all. Each position along the others
+        gets its own estimate.
+    target
+        Uniform by default. Otherwise weights, which are scaled to sum to 1: a DataArray or Series, matched by
+        label and broadcast, or a plain array in the shape of ``dim``.
+    shrinkage
+        From 0 (keep ``u``) to 1 (use the target). Estimated if omitted.
+
+    Returns
+    -------
+    xarray.Dataset
+        ``estimate``, ``target``, and the ``shrinkage`` of each distribution.
+
+    Examples
+    --------
+    >>> found = shrink_frequencies(xr.DataArray([4, 1], dims="allele"))
+    >>> found["estimate"].values.round(3), found["shrinkage"].values.round(3).item()  # 0.32 / (4 * 0.18)
+    (array([0.667, 0.333]), 0.444)
+    """
+    counts, dims = _checked(counts, dim, shrinkage)
+    toward = _target(counts, dims, target)
+    estimate, weight = _apply(partial(_frequencies, shrinkage), dims, [dims, []], counts, toward)
+    variables = {"estimate": estimate.transpose(*counts.dims), "shrinkage": weight, "target": toward}
+    return xr.Dataset(variables)
+
+
+def entropy(counts: Any, *, dim: Any = None, method: str = "shrinkage", shrinkage: float | None = None) -> xr.DataArray:
+    """Estimate the Shannon entropy, in nats, of the distribution behind some counts. Dask input stays lazy.
+
+    Parameters
+    ----------
+    counts, dim
+        As for :func:`shrink_frequencies`.
+    method
+        ``"shrinkage"`` puts the frequencies of :func:`shrink_frequencies` into ``-sum(f * log(f))`` (Hausser and
+        Strimmer 2009), and ``"maximum_likelihood"`` the observed ones. ``"miller_madow"`` corrects the latter's
+        bias, and ``"chao_shen"`` allows for unseen cells. The Dirichlet priors add to every cell: ``"jeffreys"``
+        1/2, ``"laplace"`` 1, ``"schurmann_grassberger"`` 1 / cells and ``"minimax"`` sqrt(n) / cells. Without any
+        count, a method that has no target or prior gives NaN.
+    shrinkage
+        A fixed intensity, for ``method="shrinkage"``.
+
+    Examples
+    --------
+    >>> counts = xr.DataArray([[5, 5], [9, 0]], dims=("gene", "bin"))
+    >>> entropy(counts, dim="bin").values.round(4)  # log 2, and no uncertainty
+    array([0.6931, 0.    ])
+    """
+    labels.check_choice("method", method, ENTROPY_METHODS)
+    if shrinkage is not None and method != "shrinkage":
+        raise ValueError(f"shrinkage has no part in method={method!r}. Leave it out, or use method='shrinkage'.")
+    counts, dims = _checked(counts, dim, shrinkage)
+    found: xr.DataArray = _apply(partial(_entropy, method, shrinkage), dims, [[]], counts)
+    return found.rename("entropy")
+
+
+def _checked(counts: Any, dim: Any, shrinkage: float | None) -> tuple[xr.DataArray, list[Hashable]]:
+    labels.check_fraction("shrinkage", shrinkage)
+    array = counts if isinstance(counts, xr.DataArray) else xr.DataArray(counts)
+    if array.dtype.kind not in "biuf":
+        raise ValueError(f"counts must hold numbers, but its type is {array.dtype}. Count the values first.")
+    dims = list(array.dims) if dim is None else list(dict.fromkeys(labels.as_list(dim)))
+    if not dims or not set(dims) <= set(array.dims):
+        raise ValueError(f"dim must name one or more dims of counts, which has {array.dims}; got {dim!r}.")
+    if not all(array.sizes[name] for name in dims):
+        raise ValueError(f"A distribution needs at least one cell, but the sizes of counts are {dict(array.sizes)}.")
+    if is_lazy(array.data):
+        array = array.chunk({name: -1 if name in dims else "auto" for name in array.dims})
+    return array, dims
+
+
+def _target(counts: xr.DataArray, dims: list[Hashable], given: Any) -> xr.DataArray:
+    shape = tuple(counts.sizes[name] for name in dims)
+    cells = xr.DataArray(np.ones(shape), dims=dims)
+    if given is None:
+        return cells / cells.size
+    if isinstance(given, pd.Series) and len(dims) == 1:
+        given = xr.DataArray(given.rename_axis(dims[0]))
+    if not isinstance(given, xr.DataArray):
+        if np.shape(given) != shape:
+            raise ValueError(f"target needs the shape {shape} of the dims {dims}; its shape is {np.shape(given)}.")
+        given = xr.DataArray(np.asarray(given), dims=dims)
+    for name in given.dims:
+        if given.sizes[name] != counts.sizes.get(name):
+            raise ValueError(f"target has the sizes {dict(given.sizes)}, which do not fit {dict(counts.sizes)}.")
+        if name in given.indexes and name in counts.indexes:
+            given = given.isel({name: labels.matching_rows(counts.indexes[name], given.indexes[name], "target")})
+    weights = xr.DataArray(np.asarray(given, np.float64), dims=given.dims) * cells
+    total = weights.sum(dims, skipna=False)
+    if not ((weights >= 0).all() and np.isfinite(total).all() and (total > 0).all()):
+        raise ValueError("target must be finite, 0 or more, and not 0 throughout a distribution.")
+    return weights / total
+
+
+def _apply(function: Callable[..., Any], dims: list[Hashable], outputs: list[Any], *arrays: xr.DataArray) -> Any:
+    return xr.apply_ufunc(
+        partial(function, len(dims)),
+        *arrays,
+        input_core_dims=[dims] * len(arrays),
+        output_core_dims=outputs,
+        dask="parallelized",
+        output_dtypes=[np.float64] * len(outputs),
+        keep_attrs=False,
+    )
+
+
+def _cells(values: Any, n_dims: int) -> Array:
+    """The last dims as one."""
+    values = np.asarray(values, np.float64)
+    if (values < 0).any() or not np.isfinite(values).all():
+        raise ValueError(
+            "counts must be finite and 0 or more. Give counts, not their logs; fillna(0) fills empty cells."
+        )
+    cells: Array = values.reshape(*values.shape[:-n_dims], np.prod(values.shape[-n_dims:]))
+    return cells
+
+
+def _frequencies(shrinkage: float | None, n_dims: int, counts: Array, target: Array) -> tuple[Array, Array]:
+    estimate, weight = frequencies_and_intensity(_cells(counts, n_dims), _cells(target, n_dims), shrinkage)
+    return estimate.reshape(counts.shape), weight
+
+
+def _entropy(method: str, shrinkage: float | None, n_dims: int, counts: Array) -> Array:
+    return estimated_entropy(_cells(counts, n_dims), method, shrinkage)
