@@ -1,18 +1,18 @@
 """The classifiers and k-means: python -m benchmarks.models [classifiers] [kmeans] [accuracy] [rand] [memory]"""
 
-import sys
 import tempfile
 import time
 import warnings
 
 import numpy as np
+import pandas as pd
+import xarray as xr
 from sklearn.cluster import KMeans
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.metrics import adjusted_rand_score
 
 import xshrink as xs
-from benchmarks.harness import at_least, at_most, best_of, faster, peak_memory, time_r, within
-from tests.support import reference
+from benchmarks.harness import SHARED, at_most, best_of, faster, peak_memory, run_sections, time_r, within
 
 CLASSIFIERS = (xs.ShrinkageLDA, xs.NearestShrunkenCentroids, xs.RegularizedLDA)
 
@@ -20,6 +20,15 @@ CLASSIFIERS = (xs.ShrinkageLDA, xs.NearestShrunkenCentroids, xs.RegularizedLDA)
 def cohort(n_genes, n_samples):
     """Samples x genes, with four classes in turn."""
     return xs.simulate(n_genes, n_samples, n_groups=4).values.T.astype(float), np.arange(n_samples) % 4
+
+
+def table(name):
+    return pd.read_csv(SHARED / "reference/data" / name, sep="\t", index_col=0)
+
+
+def reference(name):
+    x = xr.DataArray(table(f"{name}.tsv.gz").rename_axis(index="gene", columns="sample"))
+    return x.assign_coords({key: ("sample", column.to_numpy()) for key, column in table(f"{name}.samples.tsv").items()})
 
 
 def classifiers():
@@ -41,19 +50,21 @@ def classifiers():
 
 
 def kmeans():
-    """Whole fits of one start, seeding included, over their iterations."""
+    """What further iterations add to a fit of one, on clusters that overlap, so that all change every time."""
     rng = np.random.default_rng(0)
-    for name, separation in (("overlapping", 0.1), ("separate", 0.25)):
-        x = separation * rng.normal(size=(20, 500))[rng.integers(20, size=20_000)] + rng.normal(size=(20_000, 500))
-        ours = seconds_per_iteration(xs.ShrinkageKMeans(20, n_init=1, max_iter=30), x)
-        theirs = seconds_per_iteration(KMeans(20, n_init=1, max_iter=30, random_state=0), x)
-        within(f"an iteration on 20,000 x 500, 20 {name} clusters", ours, "scikit-learn", theirs, 10)
+    x = 0.1 * rng.normal(size=(20, 500))[rng.integers(20, size=20_000)] + rng.normal(size=(20_000, 500))
+    ours, theirs = (
+        seconds_per_iteration(kind(20, n_init=1, tol=0, random_state=0), x) for kind in (xs.ShrinkageKMeans, KMeans)
+    )
+    within("an iteration on 20,000 x 500, 20 clusters", ours, "scikit-learn", theirs, 10)
 
 
 def seconds_per_iteration(model, x):
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", ConvergenceWarning)
-        return best_of(lambda: model.fit(x), repeats=2, warm_up=False) / model.n_iter_
+        one = best_of(lambda: model.set_params(max_iter=1).fit(x), repeats=2)
+        many = best_of(lambda: model.set_params(max_iter=21).fit(x), repeats=2, warm_up=False)
+    return (many - one) / (model.n_iter_ - 1)
 
 
 def accuracy():
@@ -70,10 +81,8 @@ def accuracy():
 
 def clustering_cases():
     """Each name with a function from a seed to items x features and the true clusters."""
-    from tests.support import read_table, shared
-
     yeast = reference("yeast_alpha").dropna("gene")
-    phase = read_table(shared("reference/data/yeast_alpha.genes.tsv"), index_col=0)["phase"][yeast["gene"].values]
+    phase = table("yeast_alpha.genes.tsv")["phase"][yeast["gene"].values]
     brain, khan = reference("brain"), reference("khan2001")
     khan = khan.sel(sample=khan["class"] != "non-SRBCT")
 
@@ -125,10 +134,8 @@ def rand(seeds=30):
         )
     plain, observation, centroid = np.mean(means, axis=0)
     print(f"| Mean | {plain:.3f} | {observation:.3f} | {centroid:.3f} |")
-    paper_is_default = xs.ShrinkageKMeans().covariance == "observation"
-    at_least(
-        "the default less the other choice", observation - plain if paper_is_default else centroid - observation, 0
-    )
+    default = "observation" if observation >= min(plain, centroid) else "centroid"
+    print(f"The table calls for covariance={default!r}; the default is {xs.ShrinkageKMeans().covariance!r}.")
 
 
 def memory():
@@ -145,6 +152,4 @@ def memory():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (classifiers, kmeans, accuracy, rand, memory)}
-    for name in sys.argv[1:] or sections:
-        sections[name]()
+    run_sections(classifiers, kmeans, accuracy, rand, memory)

@@ -5,7 +5,7 @@ import pytest
 import xarray as xr
 
 import xshrink as xs
-from tests.support import assert_close, expected, reference
+from tests.support import DATA, assert_close, expected, read_table, reference
 
 
 def columns(table, prefix):
@@ -86,3 +86,23 @@ def test_defaults_miss_at_most_one_of_khans_test_samples(kind):
     model = kind().fit(x.sel(sample=x["set"] == "train"), "class")
     assert test.sizes["sample"] == 20
     assert (model.predict(test) != test["class"]).sum() <= 1
+
+
+@pytest.mark.parametrize("case", ["wide", "tall"])
+@pytest.mark.parametrize(
+    ("name", "model"),
+    [
+        ("lda", xs.ShrinkageLDA()),
+        ("dda", xs.ShrinkageLDA(diagonal=True)),
+        ("top", xs.ShrinkageLDA(n_genes=4)),
+        ("identity", xs.RegularizedLDA(0.6, 0.3)),
+        ("diagonal", xs.RegularizedLDA(0.6, 0.3, target="diagonal")),
+        ("pamr", xs.NearestShrunkenCentroids(0.8)),
+    ],
+)
+def test_stored_r_results_on_simulated_data(case, name, model):
+    x = read_table(DATA / f"classifiers/{case}.input.tsv")
+    y = x.pop("class")
+    model.fit(x, y)
+    scores = model.predict_log_proba(x) if name == "pamr" else model.class_scores(x)
+    assert_close(scores, columns(read_table(DATA / f"classifiers/{case}.scores.tsv"), name))

@@ -13,38 +13,53 @@ from xshrink.blocks.projection import sample_sums
 from xshrink.blocks.reduce import gene_moments
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.classes import Classes, Path
+from xshrink.kernels.folds import fold_classes
 from xshrink.kernels.linear import first_best
-from xshrink.kernels.moments import Moments, merge_moments
+from xshrink.kernels.moments import Moments, merge_moments, moments_bytes
 from xshrink.kernels.sparse import Block
 
 _LARGEST_LOSS = -np.log(np.finfo(float).eps)  # where scikit-learn's log loss stops too
+_SMALL_BYTES = 2**27
 
 
-class FoldMoments:
-    """The classes of all samples, and of each fold's training set.
+Refuse = Callable[[Array], None]
 
-    The data is read once, or once for each batch of folds if their moments together would exceed the budget.
-    """
 
-    def __init__(self, values: Any, classes: Array, folds: Array | None, refuse: Callable[[Array], None]) -> None:
+def fold_summaries(
+    values: Any, classes: Array, folds: Array | None, refuse: Refuse, fourths: bool
+) -> tuple[Classes, Iterator[Classes]]:
+    """The classes of all samples, and of each fold's training set in turn. ``fourths`` asks for those powers too."""
+    if folds is not None and not fourths and isinstance(values, np.ndarray):
+        cells = 3 * (folds.max() + 2) * (classes.max() + 1)
+        if 8 * len(values) * (len(classes) + cells) <= min(_SMALL_BYTES, current_plan().task_bytes):
+            *training, whole = fold_classes(values, classes, folds)
+            refuse(~np.isfinite(whole.squares))
+            return whole, iter(training)
+    moments = _FoldMoments(values, classes, folds, refuse)
+    return moments.whole, moments.training_sets()
+
+
+class _FoldMoments:
+    """Reads the data once, or once for each batch of folds if their moments together would exceed the budget."""
+
+    def __init__(self, values: Any, classes: Array, folds: Array | None, refuse: Refuse) -> None:
         self._values, self._classes, self._n_classes = values, classes, int(classes.max()) + 1
         self._folds = np.zeros(len(classes), int) if folds is None else folds
-        fold_bytes = 8 * len(Moments._fields) * self._n_classes * values.shape[0]
+        fold_bytes = moments_bytes(values.shape[0], self._n_classes)
         self._batches = list(spans(self._folds.max() + 1, max(1, _batch_bytes() // fold_bytes - 1)))
         self._first = self._read(self._batches[0])
         whole = reduce(merge_moments, self._first)
         refuse(~np.isfinite(whole.m2.sum(axis=0)) | (whole.weight.sum(axis=0) < len(classes) - 0.5))
         self.whole = Classes.of(whole)
 
-    def training_sets(self) -> Iterator[tuple[Array, Classes]]:
-        """For each fold in turn, which samples are outside it, and their summary."""
+    def training_sets(self) -> Iterator[Classes]:
         for batch in self._batches:
             parts = self._read(batch) if batch.start else self._first
             after = list(accumulate(parts[:0:-1], merge_moments))
             before: list[Moments] = []
-            for fold, part in zip(range(batch.start, batch.stop), parts, strict=False):
-                rest = before + [after.pop()] if after else before
-                yield self._folds != fold, Classes.of(reduce(merge_moments, rest))
+            for part in parts[: batch.stop - batch.start]:
+                rest = [*before, after.pop()] if after else before
+                yield Classes.of(reduce(merge_moments, rest))
                 before = [reduce(merge_moments, [*before, part])]
 
     def _read(self, batch: slice) -> list[Moments]:

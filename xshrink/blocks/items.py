@@ -1,20 +1,19 @@
 """The items that k-means clusters: centred in memory if the budget allows, and otherwise read in blocks."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from xshrink.blocks.members import RunningScatter, cluster_shape
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.projection import sample_sums
 from xshrink.blocks.reduce import gene_moments, is_lazy
-from xshrink.blocks.scratch import fetch
 from xshrink.blocks.tasks import compute, run
 from xshrink.kernels.arrays import Array, spans
-from xshrink.kernels.clusters import FEWEST, Shape, diagonal_shape, tall_shape, wide_shape
+from xshrink.kernels.clusters import SMALL, Shape, diagonal_shape
 from xshrink.kernels.design import row_squares
 from xshrink.kernels.linear import centred_tiles
 from xshrink.kernels.measure import TIE
@@ -29,6 +28,14 @@ class Nearest(NamedTuple):
 
     cluster: Array
     distance: Array
+
+
+class Request(NamedTuple):
+    """A cluster whose shape is wanted."""
+
+    cluster: int
+    members: Array  # rising positions
+    axis: Array | None  # its leading eigenvector before the members changed
 
 
 class Items(ABC):
@@ -59,8 +66,8 @@ class Items(ABC):
         """The moments of each cluster's features."""
 
     @abstractmethod
-    def full_shapes(self, memberships: list[Array], starts: list[Array | None]) -> list[Shape]:
-        """The shapes of clusters, each given as its members' rising positions."""
+    def full_shapes(self, requests: list[Request]) -> list[Shape]:
+        """The clusters' shapes, from their whole covariances."""
 
     def diagonal_shapes(self, memberships: list[Array]) -> list[Shape]:
         clusters = np.full(self.count, -1)
@@ -79,6 +86,7 @@ class _Resident(Items):
             part = compute(values[:, span], "Reading") if is_lazy(values) else values[:, span]
             self.rows[span] = _centred(origin, used, part.T)
         self.squares = row_squares(self.rows)
+        self._running: dict[int, RunningScatter] = {}
 
     def take(self, positions: Array) -> Array:
         return self.rows[positions]
@@ -92,13 +100,23 @@ class _Resident(Items):
     def moments(self, clusters: Array, count: int) -> Moments:
         return gene_moments(self.rows.T, clusters, count).get("Averaging")
 
-    def full_shapes(self, memberships: list[Array], starts: list[Array | None]) -> list[Shape]:
+    def full_shapes(self, requests: list[Request]) -> list[Shape]:
         if self.rows.size < _WORTH_THREADS:
             return [
-                _shape([self.rows], True, self.rows.nbytes, *task) for task in zip(memberships, starts, strict=True)
+                cluster_shape([self.rows], True, self.rows.nbytes, members, start) for _, members, start in requests
             ]
-        shape = partial(_shape, [self.rows], True, current_plan().task_bytes // 3)
-        return run(shape, list(zip(memberships, starts, strict=True)), "Shrinking", local=True)
+        plan = current_plan()
+        # The kept matrices are together smaller than the rows, since each is of a cluster that is taller than wide.
+        shape = partial(self._shape, plan.task_bytes // 3, 2 * self.rows.nbytes <= plan.resident_bytes)
+        return run(shape, list(requests), "Shrinking", local=True)
+
+    def _shape(self, room: int, keep: bool, cluster: int, members: Array, start: Array | None) -> Shape:
+        if keep and len(members) > self.width > SMALL and 8 * len(members) * self.width <= room:
+            running = self._running.setdefault(cluster, RunningScatter(self.rows))
+            if (shape := running.shape(members, start)) is not None:
+                return shape
+        self._running.pop(cluster, None)
+        return cluster_shape([self.rows], True, room, members, start)
 
 
 class Streamed(Items):
@@ -120,7 +138,7 @@ class Streamed(Items):
         moments = gene_moments(self.values, clusters, count).get("Averaging")
         return Moments(*(field[:, self.used] for field in moments._replace(mean=moments.mean - self.origin)))
 
-    def full_shapes(self, memberships: list[Array], starts: list[Array | None]) -> list[Shape]:
+    def full_shapes(self, requests: list[Request]) -> list[Shape]:
         by_item = self.count >= self.width
         if self._panels is None and by_item:
             self._panels = Panels.of(self.values.T, partial(_centred, self.origin, self.used), width=self.width)
@@ -129,7 +147,7 @@ class Streamed(Items):
             raw = Panels.of(self.values if self.used.all() else self.values[used], dtype=self.values.dtype)
             self._panels = raw.map(_less, self.origin[used], width=self.count, label="Centring")
         shared = self._panels.handles, by_item, current_plan().task_bytes // 3
-        return run(_shape, [(*shared, *task) for task in zip(memberships, starts, strict=True)], "Shrinking")
+        return run(cluster_shape, [(*shared, members, start) for _, members, start in requests], "Shrinking")
 
     def _measure(self, centres: Array, function: Any) -> list[Any]:
         weights = np.zeros((len(self.used), len(centres)))
@@ -141,11 +159,11 @@ class Streamed(Items):
 
 def _centred(origin: Array, used: Array, rows: Block) -> Array:
     dense = np.asarray(rows)
-    return np.subtract(dense if used.all() else dense[:, used], origin[used], dtype=np.float64, order="C")
+    return np.asarray(np.subtract(dense if used.all() else dense[:, used], origin[used], dtype=np.float64, order="C"))
 
 
 def _less(block: Array, span: slice, origin: Array) -> Array:
-    return np.subtract(block, origin[span, None], dtype=np.float64)
+    return np.asarray(block - origin[span, None])
 
 
 def _terms(block: Block, origin: Array, used: Array, weights: Array) -> Array:
@@ -173,52 +191,3 @@ def _nearest(centre_squares: Array, products: Array, squares: Array) -> Nearest:
     distances = _distances(centre_squares, products, squares)
     least = distances.min(axis=1)
     return Nearest((distances <= (least + TIE * (least + squares))[:, None]).argmax(axis=1), least)
-
-
-def _shape(handles: list[Any], by_item: bool, room: int, members: Array, start: Array | None) -> Shape:
-    """One cluster's shape from panels of whole items or of whole features. Its members are held if they fit."""
-    panels, count = [fetch(handle) for handle in handles], len(members)
-    width = panels[0].shape[1] if by_item else sum(map(len, panels))
-    if 8 * count * width <= room:
-        block = _gathered(panels, by_item, members)
-        mean = _remove_mean(block)
-        if count < FEWEST:
-            return Shape(mean)
-        if count > width or width <= 64:
-            return tall_shape(lambda: [block], mean, count, start)
-        return wide_shape(lambda: [block.T], mean, count, start)
-    if by_item and count > width:
-        first, parts = _gathered(panels, True, members[:1])[0], np.array_split(members, 1 + 8 * count * width // room)
-        step = (
-            np.sum([(_gathered(panels, True, part) - first).sum(axis=0) for part in parts if len(part)], axis=0) / count
-        )
-        residuals = lambda: (_gathered(panels, True, part) - first - step for part in parts if len(part))  # noqa: E731
-        return tall_shape(residuals, first + step, count, start)
-
-    def centred() -> Iterator[tuple[Array, Array]]:
-        for span in spans(width, max(1, room // (8 * count))) if by_item else range(len(panels)):
-            block = _gathered([p[:, span] for p in panels], True, members) if by_item else panels[span][:, members].T
-            yield _remove_mean(block), block.T
-
-    mean = np.concatenate([part for part, _ in centred()])
-    return Shape(mean) if count < FEWEST else wide_shape(lambda: (piece for _, piece in centred()), mean, count, start)
-
-
-def _gathered(panels: list[Array], by_item: bool, members: Array) -> Array:
-    """A copy of some items, as rows."""
-    if not by_item:
-        return np.concatenate([panel[:, members] for panel in panels]).T
-    if len(panels) == 1:
-        return panels[0][members]
-    rows = len(panels[0])
-    parts = np.split(members % rows, np.searchsorted(members, rows * np.arange(1, len(panels))))
-    return np.concatenate([panel[part] for panel, part in zip(panels, parts, strict=True)])
-
-
-def _remove_mean(rows: Array) -> Array:
-    """Centre in place, to exactly 0 in a constant feature, and return the mean."""
-    first = rows[0].copy()
-    rows -= first
-    step = np.ones(len(rows)) @ rows / len(rows)
-    rows -= step
-    return np.asarray(first + step)

@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xshrink.blocks.items import Items, Nearest
+from xshrink.blocks.items import Items, Nearest, Request
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.clusters import Shape
 from xshrink.kernels.design import row_squares
@@ -114,11 +114,10 @@ class Lloyd:
         memberships = [order[start:end] for start, end in zip([0, *ends[:-1]], ends, strict=True)]
         keys = [members.tobytes() for members in memberships]
         if new := [cluster for cluster, key in enumerate(keys) if key not in self._known]:
-            wanted = [memberships[cluster] for cluster in new]
             if self.diagonal or self.covariance is None:
-                shapes = self.items.diagonal_shapes(wanted)
+                shapes = self.items.diagonal_shapes([memberships[cluster] for cluster in new])
             else:
-                shapes = self.items.full_shapes(wanted, [earlier[cluster].axis for cluster in new])
+                shapes = self.items.full_shapes([Request(k, memberships[k], earlier[k].axis) for k in new])
             self._known.update(zip((keys[cluster] for cluster in new), shapes, strict=True))
         current = [self._known[key] for key in keys]
         if len(self._known) * (2 * self.items.width + self.items.count // self.n_clusters) > _REMEMBERED:

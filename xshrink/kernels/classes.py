@@ -27,7 +27,7 @@ class Classes(NamedTuple):
 
     @property
     def n(self) -> int:
-        return round(self.counts.sum())
+        return round(float(self.counts.sum()))
 
     @property
     def df(self) -> int:

@@ -13,7 +13,7 @@ from xshrink.kernels.shrinkage import intensity, shrunk_variances
 LEAST_SHRINKAGE = 1e-8  # residuals of one degree of freedom give an estimate of 0, and no inverse
 FEWEST = 3  # members, below which no shrinkage intensity can be estimated
 _SINGULAR = 1e-10  # a feature that has no more of its variance left, given the others, depends on them
-_SMALL = 64  # up to this size, all eigenvalues cost less than an iteration for one
+SMALL = 64  # up to this size, all eigenvalues cost less than an iteration for one
 _SETTLED = 1e-6  # the relative residual at which to stop; an eigenvalue's error is about its square
 
 Pieces = Callable[[], Iterable[Array]]
@@ -36,36 +36,48 @@ def diagonal_shape(mean: Array, squares: Array, fourths: Array, count: int) -> S
     return Shape(mean, variances.sum() / variances.max(), float(np.sum((mean * inverse_root(variances)) ** 2)))
 
 
+def own_shape(scatter: Array, mean: Array, count: int, start: Array | None) -> Shape | None:
+    """With V the members' own covariance, given its sums of products; None if that is singular."""
+    if count <= len(mean):
+        return None
+    try:
+        root = np.linalg.cholesky(scatter.T)  # the same matrix, laid out as LAPACK wants it
+    except np.linalg.LinAlgError:
+        return None
+    if (root.diagonal() ** 2 <= _SINGULAR * scatter.diagonal()).any():
+        return None
+    return _dense_shape(mean, scatter, root, mean * np.sqrt(count - 1), start)
+
+
 def tall_shape(residuals: Pieces, mean: Array, count: int, start: Array | None) -> Shape:
     """From pieces of the members x features residuals. V is their covariance, shrunken only if it is singular."""
-    scatter = _total(piece.T @ piece for piece in residuals())
-    squares = scatter.diagonal().copy()
+    matrix = _total(piece.T @ piece for piece in residuals())
+    if (shape := own_shape(matrix, mean, count, start)) is not None:
+        return shape
+    squares = matrix.diagonal().copy()
     if not squares.any():
         return Shape(mean)
-    root = _cholesky(scatter) if count > len(mean) else None
-    if root is None:
-        scale = inverse_root(squares)
-        fourths, sample_fourths = np.zeros(len(mean)), 0.0
-        for piece in residuals():
-            squared = piece**2
-            fourths += np.einsum("ij,ij->j", squared, squared)
-            sample_fourths += np.sum((squared @ scale**2) ** 2)
-        scatter *= np.outer(scale, scale)
-        shrinkage = _intensity(scatter, sample_fourths, squares, fourths, count)
-        variances = _variances(squares, fourths, count)
-        scatter *= 1 - shrinkage
-        np.fill_diagonal(scatter, 1)
-        root, standardised = np.linalg.cholesky(scatter), mean * inverse_root(variances)
-        deviations = np.sqrt(variances)
-        scatter *= np.outer(deviations, deviations)
+    scale, fourths, sample_fourths = inverse_root(squares), np.zeros(len(mean)), 0.0
+    for piece in residuals():
+        squared = piece**2
+        fourths += row_squares(squared.T)
+        sample_fourths += np.sum((squared @ scale**2) ** 2)
+    matrix *= np.outer(scale, scale)
+    matrix *= 1 - _intensity(matrix, sample_fourths, squares, fourths, count)
+    np.fill_diagonal(matrix, 1)
+    root, variances = np.linalg.cholesky(matrix.T), _variances(squares, fourths, count)
+    matrix *= np.outer(np.sqrt(variances), np.sqrt(variances))
+    return _dense_shape(mean, matrix, root, mean * inverse_root(variances), start)
+
+
+def _dense_shape(mean: Array, matrix: Array, root: Array, offset: Array, start: Array | None) -> Shape:
+    """``matrix`` is a multiple of V, and ``root^-1 offset`` is the whitened mean."""
+    whitened = scipy.linalg.solve_triangular(root, offset, lower=True, check_finite=False)
+    if len(mean) <= SMALL:
+        largest, axis = np.linalg.eigvalsh(matrix)[-1], None
     else:
-        standardised = mean * np.sqrt(count - 1)
-    whitened = scipy.linalg.solve_triangular(root, standardised, lower=True, check_finite=False)
-    if len(mean) <= _SMALL:
-        largest, axis = np.linalg.eigvalsh(scatter)[-1], None
-    else:
-        largest, axis = _leading(scatter.__matmul__, len(mean), start)
-    return Shape(mean, scatter.trace() / largest, whitened @ whitened, axis)
+        largest, axis = _leading(matrix.__matmul__, len(mean), start)
+    return Shape(mean, matrix.trace() / largest, whitened @ whitened, axis)
 
 
 def wide_shape(residuals: Pieces, mean: Array, count: int, start: Array | None) -> Shape:
@@ -114,14 +126,6 @@ def _intensity(gram: Array, sample_fourths: float, squares: Array, fourths: Arra
     correlations = np.vdot(gram, gram) - varying
     products = count * (sample_fourths - fourths @ inverse_root(squares) ** 4)
     return max(float(intensity((products - correlations) / (count - 1), correlations)), LEAST_SHRINKAGE)
-
-
-def _cholesky(matrix: Array) -> Array | None:
-    try:
-        root: Array = np.linalg.cholesky(matrix)
-    except np.linalg.LinAlgError:
-        return None
-    return root if (root.diagonal() ** 2 > _SINGULAR * matrix.diagonal()).all() else None
 
 
 def _leading(times: Callable[[Array], Array], size: int, start: Array | None) -> tuple[float, Array]:

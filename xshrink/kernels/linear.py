@@ -48,7 +48,8 @@ def soft_products(block: Array, scale: Array, weights: Array, thresholds: Array)
     """
     sums = np.zeros((*thresholds.shape, 2, block.shape[1]))
     _sum_by_last_threshold(frozen(block), frozen(scale), frozen(weights), frozen(thresholds, np.float64), sums)
-    sums = np.cumsum(sums[:, ::-1], axis=1)[:, ::-1]
+    for step in range(thresholds.shape[1] - 1, 0, -1):
+        sums[:, step - 1] += sums[:, step]
     return sums[:, :, 0] - thresholds[:, :, None] * sums[:, :, 1]
 
 

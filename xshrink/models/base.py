@@ -64,7 +64,8 @@ class Model(BaseEstimator):  # type: ignore[misc]
     def _training_data(self, x: Any, features: str = "gene") -> labels.Expression:
         """Checked input, from which the model takes its features. An earlier fit is forgotten."""
         for name in ("result_", "feature_names_in_"):
-            vars(self).pop(name, None)
+            if hasattr(self, name):
+                delattr(self, name)
         if not isinstance(x, xr.DataArray):
             return self._plain(x, reset=True)
         data = labels.expression(x)

@@ -14,11 +14,12 @@ from sklearn.metrics import accuracy_score, get_scorer
 from sklearn.utils.validation import check_is_fitted
 
 from xshrink import labels
-from xshrink.blocks.folds import FoldMoments, held_out
+from xshrink.blocks.folds import fold_summaries, held_out
 from xshrink.blocks.projection import sample_sums
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.classes import Classes, Path, Rule
 from xshrink.kernels.linear import centred_products, first_best
+from xshrink.kernels.measure import TIE
 from xshrink.models.base import Learned, Model, annotated, refuse_incomplete
 from xshrink.models.splits import assign_folds, class_codes, sample_values
 from xshrink.models.tuning import TALLIED, error_curve
@@ -46,6 +47,7 @@ class LinearClassifier(ClassifierMixin, Model, ABC):  # type: ignore[misc]
     cv: Any
     scoring: Any
     random_state: Any
+    _needs_fourths = False
 
     coef_ = Learned()
     intercept_ = Learned()
@@ -79,10 +81,11 @@ class LinearClassifier(ClassifierMixin, Model, ABC):  # type: ignore[misc]
         names, classes = class_codes(x, data.samples, y)
         units = None if groups is None else sample_values(x, data.samples, groups, "groups")
         folds = assign_folds(self.cv, data.samples, classes, units, self.random_state) if tuned else None
-        moments = FoldMoments(data.values, classes, folds, partial(labels.refuse_non_finite, data.genes.index))
-        search, point, curve = self._search(data, classes, moments.whole), 0, {}
+        refuse = partial(labels.refuse_non_finite, data.genes.index)
+        whole, training = fold_summaries(data.values, classes, folds, refuse, self._needs_fourths)
+        search, point, curve = self._search(data, classes, whole), 0, {}
         if folds is not None:
-            paths = (search.path(*training) for training in moments.training_sets())
+            paths = (search.path(folds != fold, summary) for fold, summary in enumerate(training))
             scoring = self.scoring or "accuracy"
             tally = held_out(data.values, classes, folds, paths, keep_scores=scoring not in TALLIED)
             table = error_curve(search.grid, tally, names, classes, scoring)
@@ -94,7 +97,7 @@ class LinearClassifier(ClassifierMixin, Model, ABC):  # type: ignore[misc]
             "intercept": ("group", intercept - centre @ coefficients),
             "center": ("gene", centre),
             "centered_intercept": ("group", intercept),
-            "means": (("group", "gene"), moments.whole.means.T),
+            "means": (("group", "gene"), whole.means.T),
             "importance": ("gene", importance),
             "selected": ("gene", coefficients.any(axis=1)),
         }
@@ -180,5 +183,5 @@ def ranked(importance: Array, rank: Array) -> Array:
     """Positions by falling importance. Values within rounding of each other follow ``rank``."""
     order = np.argsort(-importance, kind="stable")
     falling = importance[order]
-    levels = np.cumsum(np.diff(falling, prepend=falling[0]) < -1e-12 * falling[0])
+    levels = np.cumsum(np.diff(falling, prepend=falling[0]) < -TIE * falling[0])
     return order[np.lexsort((rank[order], levels))]

@@ -61,6 +61,8 @@ class ShrinkageLDA(LinearClassifier):
     array([ True,  True,  True])
     """
 
+    _needs_fourths = True
+
     cat_scores_ = Learned()
     shrinkage_ = Learned()
     variance_shrinkage_ = Learned()

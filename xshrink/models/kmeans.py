@@ -40,7 +40,7 @@ class ShrinkageKMeans(ClusterMixin, Model):  # type: ignore[misc]
     dim
         Cluster each ``"sample"`` or each ``"gene"`` of a DataArray. The rows of a plain array are its samples.
     covariance
-        V describes one ``"observation"``, as in the paper, or the ``"centroid"`` (V / n), which shrinks far less.
+        V describes the ``"centroid"`` (V / n), or one ``"observation"`` as in the paper, which shrinks far more.
         None gives ordinary k-means.
     n_init
         Restarts from k-means++ seeds; the least inertia wins. Beyond about 33 million values they run on a random
@@ -79,7 +79,7 @@ class ShrinkageKMeans(ClusterMixin, Model):  # type: ignore[misc]
         n_clusters: int = 8,
         dim: str = "sample",
         *,
-        covariance: str | None = "observation",
+        covariance: str | None = "centroid",
         n_init: int = 10,
         max_iter: int = 300,
         tol: float = 1e-6,
@@ -133,7 +133,7 @@ class ShrinkageKMeans(ClusterMixin, Model):  # type: ignore[misc]
         return self._keep(annotated(variables, features, items, cluster=np.arange(self.n_clusters)), x)
 
     def predict(self, x: Any) -> Any:
-        """Each new item's nearest centre. A DataArray's features are matched by label, and it gets a labelled result."""
+        """Each new item's nearest centre. A DataArray's features are matched by label, and its result is labelled."""
         nearest, items = self._nearest(x)
         if not isinstance(x, xr.DataArray):
             return nearest.cluster

@@ -1,6 +1,5 @@
 """Each sample's class, and its fold."""
 
-import numbers
 from collections.abc import Iterable
 from typing import Any
 
@@ -12,6 +11,7 @@ from sklearn.utils.multiclass import type_of_target
 
 from xshrink import labels
 from xshrink.kernels.arrays import Array
+from xshrink.models.tuning import is_fixed
 
 
 def sample_values(x: Any, samples: pd.DataFrame, given: Any, what: str) -> Array:
@@ -62,7 +62,7 @@ def assign_folds(cv: Any, samples: pd.DataFrame, classes: Array, groups: Array |
     units = None if groups is None else np.unique(groups, return_inverse=True)[1]
     if units is not None and units.max() == 0:
         raise ValueError("Cross-validation needs at least 2 groups, and all samples are in one.")
-    if isinstance(cv, numbers.Real):
+    if is_fixed(cv):
         labels.check_count("cv", cv, least=2)
         random = check_random_state(random_state)
         if units is not None:
