@@ -274,8 +274,8 @@ def refuse_non_finite(labels: Sequence[Any] | pd.Index, bad: Array) -> None:
     if bad.any():
         raise ValueError(
             f"This method needs complete data, but {np.count_nonzero(bad):,} gene(s) have missing (NaN) or infinite "
-            f"values: {examples(pd.Index(labels)[bad])}. Fill gaps with xs.impute, or drop those genes with "
-            "xs.filter_genes. Infinity usually comes from the log of 0; xs.log_cpm avoids it."
+            f"values: {examples(pd.Index(labels)[bad])}. Fill gaps with xs.impute (--impute), or drop those genes "
+            "with xs.filter_genes (--max-missing 0). Infinity usually comes from the log of 0; xs.log_cpm avoids it."
         )
 
 

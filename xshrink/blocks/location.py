@@ -10,6 +10,10 @@ from typing import Any
 import fsspec
 from fsspec.implementations.local import LocalFileSystem
 
+from xshrink.extras import require
+
+_BACK_ENDS = {"s3": ("s3fs", "s3"), "gs": ("gcsfs", "gcs"), "http": ("aiohttp", "http"), "https": ("aiohttp", "http")}
+
 
 @dataclass(frozen=True)
 class Location:
@@ -19,6 +23,10 @@ class Location:
     @classmethod
     def of(cls, path: "str | os.PathLike[str]") -> "Location":
         """Relative paths are resolved here, not in each worker's directory."""
+        protocol = os.fspath(path).partition("://")[0]
+        if "://" in os.fspath(path) and protocol in _BACK_ENDS:
+            module, extra = _BACK_ENDS[protocol]
+            require(module, extra=extra)
         filesystem, absolute = fsspec.url_to_fs(os.fspath(path))
         return cls(filesystem, absolute.rstrip("/") or "/")
 

@@ -35,6 +35,7 @@ def network(
     shrinkage: Annotated[float | None, typer.Option(help="aracne: a fixed intensity, from 0 to 1.")] = None,
     format: Annotated[str | None, typer.Option(help="decoupler, pyviper, viper, aracne or sif.")] = None,
     labels: Annotated[str | None, typer.Option(help="Gene annotation to write in place of ids.")] = None,
+    dry_run: Annotated[bool, typer.Option("--dry-run", help="Print the size, tiles and memory, and stop.")] = False,
     overwrite: Overwrite = False,
 ) -> None:
     """Infer a gene network and write its edges."""
@@ -48,6 +49,9 @@ def network(
     options |= {"fdr": _rate(fdr), "covariates": covariate}
     options["regulators"] = None if regulators is None else read_gene_list(regulators)
     check_export(output, format, overwrite)
+    if dry_run:
+        typer.echo(xs.mutual_information(read(), bins=bins) if method == "aracne" else xs.shrink_covariance(read()))
+        return
     found = (xs.aracne if method == "aracne" else xs.partial_correlation_network)(read(), **options)
     found.export(output, format, labels, overwrite)
     typer.echo(f"Wrote {len(found):,} edges to {output}. {found.summary.get('reason', '')}".strip())
