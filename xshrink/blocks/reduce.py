@@ -14,7 +14,7 @@ from numpy.typing import DTypeLike
 from xshrink.blocks.plan import current_plan, local_threads
 from xshrink.blocks.tasks import compute_blocks, run
 from xshrink.kernels.arrays import Array, spans
-from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments
+from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes
 from xshrink.kernels.sparse import SparseBlock
 
 Summary = TypeVar("Summary")
@@ -22,6 +22,7 @@ Result = TypeVar("Result")
 
 _OBJECTS = np.empty((0, 0), object)
 _SMALLEST_TASK = 2**19  # values; a thread is not worth starting for fewer
+_LARGE_SUMMARY = 2**23  # bytes
 
 
 def is_lazy(values: Any) -> bool:
@@ -37,6 +38,14 @@ class Deferred(Generic[Summary]):
 
     def __init__(self, value: Any) -> None:
         self._value = value
+
+    @classmethod
+    def of_array(cls, values: Any) -> "Deferred[Array]":
+        """A small NumPy or Dask array, whole."""
+        if not is_lazy(values):
+            return Deferred(np.asarray(values))
+        whole = partial(np.reshape, shape=values.shape)
+        return Deferred(values.rechunk(-1).reshape(1, -1).map_blocks(whole, meta=_OBJECTS, name=unique_name("whole")))
 
     def then(self, function: Callable[..., Result], *others: "Deferred[Any]") -> "Deferred[Result]":
         """``function(this, *others)``, as lazy as they are."""
@@ -111,23 +120,27 @@ def blockwise(
 def summarise(
     values: Any,
     summary: Callable[..., Summary],
-    merge: Callable[[Summary, Summary], Summary],
+    merge: Callable[[Summary, Summary], Summary] | None,
     join: Callable[[list[Summary]], Summary] | None,
     *,
     per_gene: Sequence[Array] = (),
     per_sample: Sequence[Array] = (),
+    keeps_sparse: bool = False,
+    fan_in: int = 4,
 ) -> Deferred[Summary]:
     """Reduce genes x samples in one read.
 
     ``summary(block, *per_gene, *per_sample)`` sees one dense or sparse block. ``merge`` combines the same
     genes over two sets of samples, and ``join`` consecutive blocks of genes. With no ``join``, blocks hold
-    all genes; Dask input must then come that way (see ``whole_columns``). Swap the roles by transposing.
+    all genes; Dask input must then come that way (see ``whole_columns``). Likewise, with no ``merge``, blocks
+    hold all samples. If ``summary`` never densifies, ``keeps_sparse`` lets it have larger blocks of sparse
+    data in memory. ``fan_in`` summaries are merged in one task.
     """
     if not is_lazy(values):
-        return Deferred(_summarise_in_memory(values, summary, merge, join, per_gene, per_sample))
+        return Deferred(_summarise_in_memory(values, summary, merge, join, per_gene, per_sample, keeps_sparse))
     parts = blockwise(summary, values, per_gene=per_gene, per_sample=per_sample)
-    if values.numblocks[1] > 1:
-        parts = _tree(parts, partial(_combine, partial(reduce, merge)), axis=1, fan_in=4)
+    if merge is not None and values.numblocks[1] > 1:
+        parts = _tree(parts, partial(_combine, partial(reduce, merge)), axis=1, fan_in=fan_in)
     if join is not None and values.numblocks[0] > 1:
         parts = _tree(parts, partial(_combine, join), axis=0, fan_in=values.numblocks[0])
     return Deferred(parts)
@@ -141,35 +154,59 @@ def gene_moments(
     groups = np.broadcast_to(np.int8(0), n) if groups is None else groups
     weights = np.broadcast_to(np.int8(1), n) if weights is None else weights
     summary = partial(block_moments, n_groups=n_groups)
-    return summarise(values, summary, merge_moments, join_moments, per_sample=(groups, weights))
+    options: dict[str, Any] = {"keeps_sparse": True, "fan_in": fan_in_for(moments_bytes(values.shape[0], n_groups))}
+    return summarise(values, summary, merge_moments, join_moments, per_sample=(groups, weights), **options)
+
+
+def fan_in_for(summary_bytes: int) -> int:
+    """Large summaries are merged in twos, so that fewer of them wait in memory."""
+    return 4 if summary_bytes < _LARGE_SUMMARY else 2
 
 
 def _summarise_in_memory(
     values: Any,
     summary: Callable[..., Summary],
-    merge: Callable[[Summary, Summary], Summary],
+    merge: Callable[[Summary, Summary], Summary] | None,
     join: Callable[[list[Summary]], Summary] | None,
     per_gene: Sequence[Array],
     per_sample: Sequence[Array],
+    keeps_sparse: bool,
 ) -> Summary:
     if values.size <= _SMALLEST_TASK:
         return summary(values, *per_gene, *per_sample)
     # Cut along the axis that is stored outermost, so that blocks are views.
     by_sample = values.matrix.format == "csc" if is_sparse(values) else values.flags.f_contiguous
-    by_sample = by_sample or join is None
+    if by_sample and merge is None and is_sparse(values):
+        values = SparseBlock(values.matrix.tocsr())
+    by_sample = merge is not None and (by_sample or join is None)
     length, width = values.shape[::-1] if by_sample else values.shape
     step = max(1, _SMALLEST_TASK // width, length // (4 * local_threads()))
-    step = min(step, current_plan().block_rows(8 * width))
+    row_bytes = values.nbytes // length if keeps_sparse and is_sparse(values) else 8 * width
+    step = min(step, current_plan().block_rows(row_bytes))
 
     def part(span: slice) -> Summary:
         genes, samples = (slice(None), span) if by_sample else (span, slice(None))
-        return summary(values[genes, samples], *(a[genes] for a in per_gene), *(a[samples] for a in per_sample))
+        block = _rows(values.T, span).T if by_sample else _rows(values, span)
+        return summary(block, *(a[genes] for a in per_gene), *(a[samples] for a in per_sample))
 
     cuts = list(spans(length, step))
     if join is not None and not by_sample:
         return join(run(part, [(span,) for span in cuts], "Summarising", local=True))
+    assert merge is not None
     shares = [(cuts[first :: local_threads()],) for first in range(min(local_threads(), len(cuts)))]
     return reduce(merge, run(lambda share: reduce(merge, map(part, share)), shares, "Summarising", local=True))
+
+
+def _rows(values: Any, span: slice) -> Any:
+    """Consecutive rows, sharing the data where the storage allows it. SciPy's own slices are copies."""
+    if not (is_sparse(values) and values.matrix.format == "csr"):
+        return values[span]
+    whole, rows = values.matrix, values[:0]
+    starts = whole.indptr[span.start : span.stop + 1]
+    rows.matrix.resize(len(starts) - 1, whole.shape[1])
+    rows.matrix.indptr = starts - starts[0]
+    rows.matrix.data, rows.matrix.indices = whole.data[starts[0] : starts[-1]], whole.indices[starts[0] : starts[-1]]
+    return rows
 
 
 def _tree(parts: Any, combine: Callable[..., Any], axis: int, fan_in: int) -> Any:

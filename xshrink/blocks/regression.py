@@ -1,0 +1,188 @@
+"""The passes over the data that tests of genes need, for any design and any chunking."""
+
+import operator
+from collections.abc import Callable
+from functools import partial, reduce
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xshrink.blocks.later import later
+from xshrink.blocks.plan import current_plan
+from xshrink.blocks.reduce import Deferred, fan_in_for, is_lazy, is_sparse, summarise, unique_name
+from xshrink.blocks.staging import whole_rows
+from xshrink.kernels.arrays import Array, frozen, spans
+from xshrink.kernels.least_squares import TILE, Fit, Model, fit_block, fit_cells, join_fits, residual_powers
+from xshrink.kernels.log_scale import holds_counts
+from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes, split_groups
+from xshrink.kernels.sparse import Block, SparseBlock
+
+_LARGEST_SUMMARY = 2**27  # bytes; beyond it, merging costs more than reading
+
+
+class Groups(NamedTuple):
+    """Moments within groups; whether the values look like counts; and any products with sample vectors."""
+
+    moments: Moments
+    whole: bool
+    products: Array
+
+    @property
+    def overall(self) -> Moments:
+        return reduce(merge_moments, split_groups(self.moments))
+
+
+class Fitted(NamedTuple):
+    """Each gene's moments over the samples in use, whether the values look like counts, and a fit for each side."""
+
+    overall: Moments
+    whole: bool
+    fits: list[Fit]
+
+
+def summarise_groups(values: Any, groups: Array, n_groups: int, vectors: Array | None = None) -> Deferred[Groups]:
+    """One pass. Group -1 is left out; ``vectors`` is samples x any number."""
+    per_sample = [groups.astype(np.min_scalar_type(-n_groups)), *([] if vectors is None else [vectors])]
+    fan_in = fan_in_for(moments_bytes(values.shape[0], n_groups))
+    summary = partial(_groups, n_groups)
+    return summarise(values, summary, _merge, _join, per_sample=per_sample, keeps_sparse=True, fan_in=fan_in)
+
+
+def fit_model(values: Any, model: Model) -> Deferred[Fitted]:
+    """Fit every gene, lazily if the values are lazy.
+
+    One pass serves if the design has few cells, whose moments say everything, or if whole genes are at hand.
+    """
+    n_genes, n_samples = values.shape
+    n_cells = model.columns.shape[1]
+    if n_cells <= n_samples // 4 and _is_small(moments_bytes(n_genes, n_cells)):
+        return summarise_groups(values, model.cells, n_cells).then(partial(_from_cells, model))
+    if is_lazy(values) and values.numblocks[1] > 1:
+        if max(values.chunks[0]) * n_samples * values.dtype.itemsize > current_plan().task_bytes // 4:
+            return later(partial(_fit_by_samples, values, model))
+        values = values.rechunk({1: -1}, method="tasks")
+    return _fit_whole_genes(values, model)
+
+
+def _is_small(size: int) -> bool:
+    return size <= min(current_plan().task_bytes // 4, _LARGEST_SUMMARY)
+
+
+def _groups(n_groups: int, block: Block, groups: Array, vectors: Array | None = None) -> Groups:
+    products = np.empty((len(block), 0))
+    if vectors is not None:
+        used = block if (groups >= 0).all() else block[:, groups >= 0]
+        with np.errstate(invalid="ignore"):
+            products = getattr(used, "matrix", used) @ vectors[groups >= 0]
+    return Groups(block_moments(block, groups, np.ones(len(groups)), n_groups), holds_counts(block), products)
+
+
+def _merge(a: Groups, b: Groups) -> Groups:
+    with np.errstate(invalid="ignore"):
+        return Groups(merge_moments(a.moments, b.moments), a.whole and b.whole, a.products + b.products)
+
+
+def _join(parts: list[Groups]) -> Groups:
+    moments, whole, products = zip(*parts, strict=True)
+    return Groups(join_moments(moments), all(whole), np.concatenate(products))
+
+
+def _from_cells(model: Model, cells: Groups) -> Fitted:
+    overall = cells.overall
+    return Fitted(overall, cells.whole, fit_cells(cells.moments, model, overall))
+
+
+def _fit_whole_genes(values: Any, model: Model) -> Deferred[Fitted]:
+    return summarise(values, partial(_fit_block, model), None, _join_fitted, keeps_sparse=True)
+
+
+def _fit_block(model: Model, block: Block) -> Fitted:
+    together = _groups(1, block, np.minimum(model.cells, 0))
+    return Fitted(together.overall, together.whole, fit_block(block, model, together.overall))
+
+
+def _join_fitted(parts: list[Fitted]) -> Fitted:
+    overall, whole, fits = zip(*parts, strict=True)
+    return Fitted(join_moments(overall), all(whole), [join_fits(side) for side in zip(*fits, strict=True)])
+
+
+def _fit_by_samples(values: Any, model: Model) -> Fitted:
+    """Blocks hold only some samples. Read twice if the sums are small and complete; else regroup through scratch."""
+    n_levels = 1 if model.levels is None else int(model.levels.max()) + 1
+    vectors_bytes = 8 * values.shape[1] * model.n_sides * model.contrasts.shape[1]
+    if _is_small(moments_bytes(len(values), n_levels)) and _is_small(vectors_bytes):
+        fitted = _fit_in_two_passes(values, model, n_levels)
+        if fitted is not None:
+            return fitted
+    if not is_sparse(values):
+        rows = current_plan().block_rows(values.shape[1] * values.dtype.itemsize)
+        return _fit_whole_genes(whole_rows(values, rows), model).get("Fitting")
+    rows = _sparse_rows(summarise(values, _stored, operator.add, np.concatenate).get("Counting"), values.dtype.itemsize)
+    by_gene = values.map_blocks(_by_gene, meta=values._meta, name=unique_name("by-gene"))
+    return _fit_whole_genes(whole_rows(by_gene, rows), model).get("Fitting")
+
+
+def _fit_in_two_passes(values: Any, model: Model, n_levels: int) -> Fitted | None:
+    """Coefficients, then residuals. None if values are missing, since each such gene needs its own design."""
+    used = model.cells >= 0
+    levels = np.where(used, 0 if model.levels is None else model.levels[model.cells], -1).astype(np.int32)
+    projections = [model.projection(side) for side in range(model.n_sides)]
+    vectors = np.hstack([projection.directions.T for projection in projections])[model.cells]
+    first = summarise_groups(values, levels, n_levels, vectors).get("Fitting")
+    overall = first.overall
+    if (overall.weight < used.sum()).any():
+        return None
+    origins = projections[0].origin(overall)[:, None] if model.levels is None else first.moments.mean.T
+    ends = np.cumsum([0, *(len(projection.directions) for projection in projections)])
+    sides = list(map(slice, ends[:-1], ends[1:]))
+    with np.errstate(invalid="ignore"):
+        constant = np.concatenate([projection.constant for projection in projections])
+        coordinates = first.products - np.outer(projections[0].origin(overall), constant)
+        coordinates[(overall.m2 == 0) & projections[0].has_intercept] = 0
+        join: Callable[[list[Array]], Array] = partial(np.concatenate, axis=-1)
+        operands: dict[str, Any] = {"per_gene": (origins, coordinates), "per_sample": (levels, vectors)}
+        powers = summarise(values, partial(_powers, sides), operator.add, join, **operands).get("Measuring residuals")
+        fits = [
+            p.finish(coordinates[:, side], sums, overall)
+            for p, side, sums in zip(projections, sides, powers, strict=True)
+        ]
+    return Fitted(overall, first.whole, fits)
+
+
+def _powers(
+    sides: list[slice], block: Block, origins: Array, coordinates: Array, levels: Array, vectors: Array
+) -> Array:
+    """Sides x 2 x genes: sums of the residuals' powers, made a tile at a time."""
+    used = levels >= 0
+    block = _by_gene(block if used.all() else block[:, used])
+    levels, directions, ones = levels[used], np.ascontiguousarray(vectors[used].T), frozen(np.ones(used.sum()))
+    powers = np.empty((len(sides), 2, len(block)))
+    with np.errstate(invalid="ignore"):
+        for span in spans(len(block), max(1, TILE // max(1, len(levels)))):
+            origin = origins[span] if origins.shape[1] == 1 else origins[span].take(levels, axis=1)
+            centred = np.subtract(np.asarray(block[span]), origin, dtype=np.float64, order="C")
+            for sums, side in zip(powers, sides, strict=True):
+                residuals = coordinates[span, side] @ directions[side]
+                residuals -= centred
+                sums[:, span] = residual_powers(residuals, ones)
+    return powers
+
+
+def _by_gene(block: Block) -> Block:
+    return SparseBlock(block.matrix.tocsr()) if isinstance(block, SparseBlock) else block
+
+
+def _stored(block: Block) -> Array:
+    """The number of stored values of each gene."""
+    if not isinstance(block, SparseBlock):
+        return np.full(len(block), block.shape[1])
+    matrix = block.matrix
+    return np.diff(matrix.indptr) if matrix.format == "csr" else np.bincount(matrix.indices, minlength=len(block))
+
+
+def _sparse_rows(stored: Array, itemsize: int) -> int:
+    """The most genes in a block such that even the fullest block fits a task."""
+    rows, room = len(stored), current_plan().block_rows(itemsize + 4)
+    while rows > 1 and np.add.reduceat(stored.astype(np.int64), np.arange(0, len(stored), rows)).max() > room:
+        rows = rows * 3 // 4
+    return rows

@@ -1,0 +1,174 @@
+"""Residual variances that borrow strength across genes, and the t and F tests made from them."""
+
+from typing import NamedTuple
+
+import numpy as np
+import scipy.special
+
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.moments import Moments
+from xshrink.kernels.shrinkage import blend, shrunk_variances
+from xshrink.kernels.stein import bock_factor
+
+
+class Spread(NamedTuple):
+    """For each gene, the number of residuals, their degrees of freedom, and their sums of powers."""
+
+    count: Array  # type: ignore[assignment]
+    df: Array
+    m2: Array
+    m4: Array
+
+    @classmethod
+    def within(cls, *groups: Moments) -> "Spread":
+        """Around the mean of each group."""
+        count, m2, m4 = (
+            np.sum(fields, axis=0) for fields in zip(*((g.weight, g.m2, g.m4) for g in groups), strict=True)
+        )
+        return cls(count, count - len(groups), m2, m4)
+
+
+class Variance(NamedTuple):
+    """For each gene, an estimate, the degrees of freedom that it is worth, and the weight of its target."""
+
+    estimate: Array
+    df: Array
+    shrinkage: Array
+
+
+class TTest(NamedTuple):
+    effect: Array
+    standard_error: Array
+    statistic: Array
+    df: Array
+    p_value: Array
+    shrinkage: Array
+
+
+class Moderation(NamedTuple):
+    """A way to estimate variances."""
+
+    method: str
+    shrinkage: float | None = None
+    trend: bool = False
+
+    def variance(self, spread: Spread, overall: Moments) -> Variance:
+        """A gene that is constant, or has no degree of freedom left, gets NaN and has no say."""
+        usable = (spread.df > 0) & (overall.m2 > 0)
+        result = Variance(*np.full((3, len(usable)), np.nan))
+        if usable.any():
+            part = self._estimate(Spread(*(field[usable] for field in spread)), overall.mean[usable])
+            result.estimate[usable], result.shrinkage[usable] = part.estimate, part.shrinkage
+            # No estimate knows more than all genes together do.
+            result.df[usable] = np.minimum(part.df, spread.df[usable].sum())
+        return result
+
+    def test(self, effect: Array, *parts: tuple[Array, Variance]) -> TTest:
+        """The t test of an effect whose variance is a sum of parts, each a multiple of a gene's variance."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            terms = [factor * variance.estimate for factor, variance in parts]
+            total = np.sum(terms, axis=0)
+            df = 1 / np.sum([(t / total) ** 2 / v.df for t, (_, v) in zip(terms, parts, strict=True)], axis=0)
+            shrinkage = sum(f * v.shrinkage for f, v in parts) / np.sum([factor for factor, _ in parts], axis=0)
+            error = np.sqrt(total)
+            if self.method == "efron" and (known := ~np.isnan(error)).any():
+                offset = np.quantile(error[known], 0.9)
+                error += offset
+                shrinkage = offset / error
+            statistic = effect / np.where(error > 0, error, np.nan)
+        return TTest(effect, error, statistic, df, 2 * scipy.special.stdtr(df, -np.abs(statistic)), shrinkage)
+
+    def _estimate(self, spread: Spread, mean: Array) -> Variance:
+        if self.method in ("shrinkage", "cat"):
+            return _toward_median(spread, self.shrinkage)
+        variance = spread.m2 / spread.df
+        if self.method in ("ordinary", "efron") or not variance.any():
+            return Variance(variance, spread.df, np.zeros(len(variance)))
+        if self.method == "cui":
+            return _on_log_scale(variance, spread.df)
+        return _posterior(variance, spread.df, mean if self.trend else np.zeros(len(mean)))
+
+
+def more_cautious(separate: TTest, pooled: TTest) -> TTest:
+    """For each gene, the test with the larger p-value; no result where either has none."""
+    vanished = np.maximum(pooled.p_value, separate.p_value) < 1e-300
+    margin = 1 + 1e-9  # so that rounding cannot decide a tie
+    larger = np.where(
+        vanished, pooled.standard_error > margin * separate.standard_error, pooled.p_value > margin * separate.p_value
+    )
+    pool = larger | np.isnan(pooled.p_value)
+    return TTest(*(np.where(pool, a, b) for a, b in zip(pooled, separate, strict=True)))
+
+
+def f_test(squares: Array, n_coefficients: Array, variance: Variance) -> tuple[Array, Array]:
+    """F and its p-value, from the sum of squares that some coefficients explain."""
+    statistic = squares / n_coefficients / np.where(variance.estimate > 0, variance.estimate, np.nan)
+    return statistic, scipy.special.fdtrc(n_coefficients, variance.df, statistic)
+
+
+def _toward_median(spread: Spread, shrinkage: float | None) -> Variance:
+    """Opgen-Rhein and Strimmer (2007). As in st, the noise is judged as if the residuals were one sample."""
+    count, df, m2, m4 = spread
+    rescale = (count - 1) / df
+    shrunk = shrunk_variances(rescale * m2 / count, rescale**2 * m4 / count, 1 / count, 1 - 1 / count, shrinkage)
+    with np.errstate(divide="ignore"):
+        return Variance(shrunk.estimate, df / (1 - shrunk.shrinkage), np.full(len(df), shrunk.shrinkage))
+
+
+def _on_log_scale(variance: Array, df: Array) -> Variance:
+    """Cui et al. (2005). A variance of 0 has no say, and is then treated as the smallest of the others."""
+    positive = variance > 0
+    logs = np.log(np.maximum(variance, variance[positive].min())) - _log_bias(df / 2)
+    centre = logs[positive].mean()
+    distance = ((logs[positive] - centre) ** 2).sum() / _trigamma(df[positive] / 2).mean()
+    shrinkage = 1 - bock_factor(np.count_nonzero(positive) - 1, distance)
+    return Variance(np.exp(blend(logs, centre, shrinkage)), df, np.full(len(df), shrinkage))
+
+
+def _posterior(variance: Array, df: Array, covariate: Array) -> Variance:
+    """Smyth (2004): the prior's scale and degrees of freedom match the moments of the log variances."""
+    floored = np.maximum(variance, 1e-5 * (np.median(variance) or np.median(variance[variance > 0])))
+    logs = np.log(floored) - _log_bias(df / 2)
+    fitted, n_parameters = _smooth(logs, covariate)
+    excess = ((logs - fitted) ** 2).sum() / max(1, len(df) - n_parameters) - _trigamma(df / 2).mean()
+    if excess <= 0:
+        prior = np.exp(fitted) if n_parameters > 1 else np.full(len(df), floored.mean())
+        return Variance(prior, np.full(len(df), np.inf), np.ones(len(df)))
+    prior_df = 2 * _inverse_trigamma(excess)
+    shrinkage = prior_df / (prior_df + df)
+    return Variance(blend(variance, np.exp(fitted + _log_bias(prior_df / 2)), shrinkage), prior_df + df, shrinkage)
+
+
+def _smooth(values: Array, covariate: Array) -> tuple[Array, int]:
+    """Fitted values of a natural cubic spline with up to four knots at quantiles, and its number of parameters."""
+    n_knots = 1 + sum(len(values) >= needed for needed in (3, 6, 30))
+    knots = np.unique(np.quantile(covariate, np.linspace(0, 1, n_knots)))
+    if len(knots) == 1:
+        return np.full(len(values), values.mean()), 1
+    from scipy.interpolate import CubicSpline
+
+    basis = CubicSpline(knots, np.eye(len(knots)), bc_type="natural")(covariate)
+    coefficients, _, rank, _ = np.linalg.lstsq(basis, values)
+    return basis @ coefficients, int(rank)
+
+
+def _log_bias(half_df: Array | float) -> Array:
+    """The mean of log(chi-square / df)."""
+    return np.asarray(scipy.special.digamma(half_df) - np.log(half_df))
+
+
+def _trigamma(values: Array) -> Array:
+    distinct, places = np.unique(values, return_inverse=True)
+    return np.asarray(scipy.special.polygamma(1, distinct)[places])
+
+
+def _inverse_trigamma(value: float) -> float:
+    """Newton's method on 1 / trigamma, which is convex and almost straight."""
+    root = 0.5 + 1 / value
+    for _ in range(100):
+        trigamma, slope = scipy.special.polygamma([1, 2], root)
+        step = trigamma * (1 - trigamma / value) / slope
+        root += step
+        if abs(step) < 1e-14 * root:
+            break
+    return root
