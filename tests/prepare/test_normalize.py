@@ -39,10 +39,11 @@ def test_tmm_ignores_the_order_of_genes_and_samples():
 
 
 @pytest.mark.parametrize("transform", [xs.log_cpm, xs.log_normalize])
-def test_equal_shares_stay_exactly_tied(transform):
+@every_layout
+def test_equal_shares_stay_exactly_tied(layout, transform):
     """Otherwise ranks and bins would order a gene's zeros by library size."""
     x = labelled(np.outer([0, 1, 6, 90], np.arange(1, 50)))
-    assert (np.ptp(transform(x).values, axis=1) == 0).all()
+    assert (np.ptp(by_gene(transform(layout(x))), axis=1) == 0).all()
 
 
 @every_layout

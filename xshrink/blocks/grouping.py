@@ -1,5 +1,6 @@
 """Sums over groups of samples, from one read, however many groups there are."""
 
+import operator
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -7,11 +8,11 @@ import numpy as np
 
 from xshrink.blocks.mapping import in_blocks
 from xshrink.blocks.plan import current_plan
-from xshrink.blocks.reduce import blockwise, from_blocks, is_lazy, summarise
+from xshrink.blocks.reduce import blockwise, fan_in_for, from_blocks, is_lazy, summarise
 from xshrink.blocks.scratch import Piece, Scratch
 from xshrink.blocks.tasks import compute_blocks
 from xshrink.kernels.arrays import Array, spans
-from xshrink.kernels.grouping import group_sums, sum_type
+from xshrink.kernels.grouping import group_sums, sample_sums, sum_type
 from xshrink.kernels.sparse import Block, SparseBlock
 
 
@@ -30,8 +31,9 @@ def sum_samples(values: Any, groups: Array, n_groups: int) -> Any:
     """
     n_genes = values.shape[0]
     if n_genes * n_groups <= 2**16 or n_groups <= (width := current_plan().block_rows(8 * n_genes)):
-        sums = summarise(values, partial(_sums, n_groups), np.add, np.concatenate, per_sample=[groups])
-        return sums.get("Summing")
+        summary = partial(sample_sums, n_groups=n_groups)
+        options: dict[str, Any] = {"keeps_sparse": True, "fan_in": fan_in_for(8 * n_genes * n_groups)}
+        return summarise(values, summary, operator.add, np.concatenate, per_sample=[groups], **options).get("Summing")
     scratch, values = Scratch(), values if is_lazy(values) else in_blocks(values)
     spill = partial(_spill, scratch, width)
     written = compute_blocks(blockwise(spill, values, per_gene=[np.arange(n_genes)], per_sample=[groups]), "Summing")
@@ -48,11 +50,6 @@ def _by_group(block: Block, groups: Array, n_groups: int) -> Block:
     if isinstance(block, SparseBlock):
         return SparseBlock(group_sums(block.matrix.T, groups, n_groups))
     return np.asarray(group_sums(block.T, groups, n_groups))
-
-
-def _sums(n_groups: int, block: Block, groups: Array) -> Array:
-    sums = group_sums(block.matrix.T if isinstance(block, SparseBlock) else block.T, groups, n_groups)
-    return np.asarray(sums.toarray() if isinstance(block, SparseBlock) else sums).T
 
 
 def _spill(scratch: Scratch, width: int, block: Block, genes: Array, groups: Array) -> dict[int, _Part]:

@@ -1,6 +1,7 @@
 """One function applied to every block of genes x samples, lazily when the input is lazy."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +14,7 @@ from xshrink.blocks.staging import whole_columns, whole_rows
 from xshrink.blocks.tasks import compute_blocks, run
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.stored import some_genes
 
 _TASK_VALUES = 2**19  # of input in memory; a thread is not worth starting for fewer
 
@@ -44,29 +46,39 @@ def map_genes(function: Callable[[Block], Array], values: Any) -> Any:
     """Dense float64 of the same shape, from ``function`` of blocks of whole genes."""
     if not (is_lazy(values) or _too_large_when_dense(values)):
         return _filled(function, _by_rows(values), 0, (), ())
-    rows = current_plan().block_rows(8 * values.shape[1])
-    blocks = whole_rows(values, rows) if is_lazy(values) else as_lazy(_by_rows(values), (rows, -1))
-    return blockwise(function, blocks, meta=empty_block(float, False))
+    return blockwise(function, in_rows(values if is_lazy(values) else _by_rows(values)), meta=empty_block(float, False))
 
 
 def map_columns(function: Callable[[Block], Block], values: Any, n_rows: int, dtype: DTypeLike) -> Any:
     """``function`` of blocks that hold all genes, each of which it turns into ``n_rows`` rows of the same storage."""
-    if not is_lazy(values):
-        return function(values)
-    values = whole_columns(values)
-    meta = empty_block(dtype, is_sparse(values))
-    return values.map_blocks(function, chunks=((n_rows,), values.chunks[1]), meta=meta, name=unique_name("columns"))
+    ready = is_sparse(values) and is_lazy(values) and values.numblocks[0] == 1
+    return _map_all_genes(function, values if ready else whole_columns(values), n_rows, dtype)
+
+
+def take_genes(values: Any, rows: Array) -> Any:
+    """The genes at these sorted positions, as lazy and as sparse as before."""
+    if len(rows) == values.shape[0]:
+        return values
+    if is_lazy(values) and values.numblocks[0] > 1:
+        return values[rows]
+    return _map_all_genes(partial(some_genes, rows=rows), values, len(rows), values.dtype)
 
 
 def each_row(function: Callable[..., Array], values: Any, per_row: Sequence[Array], label: str) -> Array:
     """Compute ``function(block, *per_row)`` of blocks of whole rows, which gives a few numbers for each row."""
     if is_lazy(values):
-        blocks = whole_rows(values, current_plan().block_rows(8 * values.shape[1]))
-        return np.concatenate(compute_blocks(blockwise(function, blocks, per_gene=per_row), label))
+        return np.concatenate(compute_blocks(blockwise(function, in_rows(values), per_gene=per_row), label))
     values = _by_rows(values)
     tasks = [(span,) for span in spans(len(values), max(1, _TASK_VALUES // values.shape[1]))]
     parts = run(lambda span: function(values[span], *(a[span] for a in per_row)), tasks, label, local=True)
     return np.concatenate(parts)
+
+
+def in_rows(values: Any) -> Any:
+    """As ``in_blocks``, of whole rows. Input that comes in whole rows is not regrouped."""
+    if is_lazy(values) and values.numblocks[1] > 1:
+        return whole_rows(values, current_plan().block_rows(8 * values.shape[1]))
+    return in_blocks(values)
 
 
 def in_blocks(values: Any) -> Any:
@@ -76,6 +88,13 @@ def in_blocks(values: Any) -> Any:
     most = current_plan().block_rows(8 * max(chunks[1 - axis]))
     chunks[axis] = tuple(part for size in chunks[axis] for part in _even_parts(size, most))
     return values.rechunk(tuple(chunks), method="tasks") if is_lazy(values) else as_lazy(values, tuple(chunks))
+
+
+def _map_all_genes(function: Callable[[Block], Block], values: Any, n_rows: int, dtype: DTypeLike) -> Any:
+    if not is_lazy(values):
+        return function(values)
+    meta = empty_block(dtype, is_sparse(values))
+    return values.map_blocks(function, chunks=((n_rows,), values.chunks[1]), meta=meta, name=unique_name("genes"))
 
 
 def _even_parts(size: int, most: int) -> list[int]:

@@ -26,7 +26,8 @@ def survey(values: Any, floors: Array | None = None, with_moments: bool = False)
     if flipped := is_lazy(values) and values.numblocks[0] > values.numblocks[1]:
         values, by_gene, by_sample = values.T, by_sample, by_gene
     summary = partial(_flipped_margins if flipped else _margins, with_moments)
-    found = summarise(values, summary, _merge, partial(reduce, _merge), per_gene=by_gene, per_sample=by_sample)
+    join = partial(reduce, _merge)
+    found = summarise(values, summary, _merge, join, per_gene=by_gene, per_sample=by_sample, keeps_sparse=True)
     genes, totals = found.get("Reading counts")
     return join_surveys([genes[k] for k in sorted(genes)]), np.concatenate([totals[k] for k in sorted(totals)])
 

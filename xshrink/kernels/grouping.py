@@ -1,12 +1,13 @@
-"""Sums and means over groups of rows, dense or sparse."""
+"""Sums and means over groups of genes or of samples, dense or sparse."""
 
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from xshrink.kernels.arrays import Array
+from xshrink.kernels.arrays import Array, compiled, frozen
 from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.stored import stored_arrays, with_stored
 
 
 def sum_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -22,6 +23,16 @@ def group_sums(matrix: Any, groups: Array, n_groups: int) -> Any:
     return scipy.sparse.csr_array((ones, places), shape=(n_groups, len(groups))) @ matrix
 
 
+def sample_sums(block: Block, groups: Array, n_groups: int) -> Array:
+    """Dense genes x groups, from adding up the samples within each group; group -1 is left out."""
+    if not isinstance(block, SparseBlock):
+        return np.asarray(group_sums(block.T, groups, n_groups)).T
+    sums = np.zeros((len(block), n_groups), order="C" if block.matrix.format == "csr" else "F")
+    data, indices, starts, by_gene = stored_arrays(block)
+    _add_stored(data, indices, starts, by_gene, frozen(groups, np.int32), sums if by_gene else sums.T)
+    return sums.astype(sum_type(block.dtype), copy=False)
+
+
 def merged_rows(block: Block, groups: Array, n_groups: int, average: bool) -> Block:
     """The sum or mean of each group of rows, over the values that are present; NaN where none is."""
     sizes = np.bincount(groups, minlength=n_groups)
@@ -34,8 +45,8 @@ def merged_rows(block: Block, groups: Array, n_groups: int, average: bool) -> Bl
         return _finished(group_sums(np.where(gaps, 0, block), groups, n_groups), present, average)
     matrix = block.matrix
     if (gaps := np.isnan(matrix.data)).any():
-        known = type(matrix)((np.where(gaps, 0, matrix.data), matrix.indices, matrix.indptr), matrix.shape)
-        absent = group_sums(type(matrix)((gaps, matrix.indices, matrix.indptr), matrix.shape), groups, n_groups)
+        known = with_stored(block, np.where(gaps, 0, matrix.data)).matrix
+        absent = group_sums(with_stored(block, gaps).matrix, groups, n_groups)
         # A complex sum has an entry wherever either part has one.
         both = (group_sums(known, groups, n_groups) + 1j * absent).tocoo()
         data = _finished(both.data.real, sizes[both.row] - both.data.imag, average)
@@ -48,3 +59,17 @@ def merged_rows(block: Block, groups: Array, n_groups: int, average: bool) -> Bl
 
 def _finished(sums: Array, present: Array, average: bool) -> Array:
     return sums / np.where(present > 0, present if average else 1, np.nan)
+
+
+@compiled
+def _add_stored(data: Array, indices: Array, starts: Array, by_gene: bool, groups: Array, sums: Array) -> None:
+    for line in range(len(starts) - 1):
+        values, others = data[starts[line] : starts[line + 1]], indices[starts[line] : starts[line + 1]]
+        if by_gene:
+            for k in range(len(values)):
+                if groups[others[k]] >= 0:
+                    sums[line, groups[others[k]]] += values[k]
+        elif groups[line] >= 0:
+            row = sums[groups[line]]
+            for k in range(len(values)):
+                row[others[k]] += values[k]

@@ -4,12 +4,12 @@ import math
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen
-from xshrink.kernels.ranks import average_ranks
+from xshrink.kernels.arrays import Array, compiled, frozen, spans
 from xshrink.kernels.sparse import Block, SparseBlock
-from xshrink.kernels.survey import along_stored
+from xshrink.kernels.stored import stored_arrays, with_stored
 
 _RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
+_CACHED_VALUES = 2**16
 
 
 def log_cpm_block(block: Block, sizes: Array, *, prior: float) -> Array:
@@ -22,26 +22,29 @@ def log_cpm_block(block: Block, sizes: Array, *, prior: float) -> Array:
 
 
 def log_normalize_block(block: Block, sizes: Array, *, target: float) -> Block:
-    if isinstance(block, SparseBlock):
-        spread = along_stored(block, sizes, axis=1)
-        return with_stored(block, _log_share(np.divide(block.matrix.data, spread, out=spread), target))
-    return _log_share(np.divide(block, sizes, dtype=np.float64), target)
+    if not isinstance(block, SparseBlock):
+        values: Array = np.divide(block, sizes, dtype=np.float64)
+        values *= target
+        return np.log1p(values, out=values)
+    data, indices, starts, by_gene = stored_arrays(block)
+    values, sizes = np.empty(len(data)), frozen(sizes, np.float64)
+    for lines in spans(len(starts) - 1, max(1, _CACHED_VALUES * len(starts) // (len(data) + 1))):
+        _divide_stored(data, indices, starts, by_gene, lines.start, lines.stop, sizes, values)
+        part = values[starts[lines.start] : starts[lines.stop]]
+        part *= target  # not in the kernel, which may fold it into the division and so break ties
+        np.log1p(part, out=part)
+    return with_stored(block, values)
 
 
 def filled_block(block: Block, fills: Array) -> Block:
     """Each NaN replaced by its gene's value in ``fills``."""
-    if isinstance(block, SparseBlock):
-        data = block.matrix.data
-        return with_stored(block, np.where(np.isnan(data), along_stored(block, fills, axis=0), data))
-    return np.where(np.isnan(block), fills[:, None], block)
-
-
-def with_stored(block: SparseBlock, data: Array) -> SparseBlock:
-    """Other values in the same places."""
+    if not isinstance(block, SparseBlock):
+        return np.where(np.isnan(block), fills[:, None], block)
     matrix = block.matrix
-    changed = type(matrix)((data, matrix.indices, matrix.indptr), matrix.shape)
-    changed.has_canonical_format = True
-    return SparseBlock(changed)
+    values, gaps = matrix.data.astype(np.float64), np.flatnonzero(np.isnan(matrix.data))
+    genes = matrix.indices[gaps] if matrix.format == "csc" else np.searchsorted(matrix.indptr, gaps, "right") - 1
+    values[gaps] = fills[genes]
+    return with_stored(block, values)
 
 
 def reference_scores(samples: Block, *, detected: Array) -> Array:
@@ -69,15 +72,13 @@ def trimmed_mean_ratios(samples: Block, sizes: Array, *, reference: Array, refer
     return means
 
 
-def _log_share(shares: Array, target: float) -> Array:
-    shares *= target
-    np.log1p(shares, out=shares)
-    return shares
-
-
 def _central(values: Array, trim: float) -> Array:
-    ranks, cut = average_ranks(values[None])[0], math.floor(len(values) * trim)
-    return np.asarray((ranks >= cut + 1) & (ranks <= len(values) - cut))
+    """Whether each value's rank, averaged over its ties, is outside both trimmed tails."""
+    cut, ordered = math.floor(len(values) * trim), np.sort(values)
+    ends = ordered[[cut, -1 - cut]]
+    low, high = (np.searchsorted(ordered, ends, "left") + np.searchsorted(ordered, ends, "right") + 1) / 2
+    above = values >= ends[0] if low >= cut + 1 else values > ends[0]
+    return np.asarray(above & (values <= ends[1] if high <= len(values) - cut else values < ends[1]))
 
 
 def _log2(values: Array) -> Array:
@@ -91,3 +92,19 @@ def _log2(values: Array) -> Array:
 def _fill_log2(values: Array, logs: Array) -> None:
     for k in range(len(values)):
         logs[k] = np.log2(values[k])
+
+
+@compiled
+def _divide_stored(
+    data: Array, indices: Array, starts: Array, by_gene: bool, first: int, last: int, sizes: Array, result: Array
+) -> None:
+    for line in range(first, last):
+        start, end = starts[line], starts[line + 1]
+        values, samples, shares = data[start:end], indices[start:end], result[start:end]
+        if by_gene:
+            for k in range(len(values)):
+                shares[k] = values[k] / sizes[samples[k]]
+        else:
+            size = sizes[line]
+            for k in range(len(values)):
+                shares[k] = values[k] / size

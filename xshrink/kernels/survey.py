@@ -5,9 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array
+from xshrink.kernels.arrays import Array, compiled, floating, frozen
 from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments
 from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.stored import stored_arrays
 
 _LARGEST_LOG = 25  # no logarithm of a count or an intensity exceeds this
 
@@ -47,7 +48,7 @@ def survey_block(block: Block, floors: Array | None = None, with_moments: bool =
     if low < 0:
         negative = _count(block, stored < 0)
     large = bool(high > _LARGEST_LOG)
-    fractional = not large and stored.dtype.kind == "f" and bool((stored != np.rint(stored)).any())
+    fractional = not large and stored.dtype.kind == "f" and _any_fraction(frozen(floating(stored).ravel("K")))
     return GeneSurvey(expressed, negative, missing, large, fractional, moments), _totals(block, stored)
 
 
@@ -78,24 +79,55 @@ def _count(block: Block, marked: Array) -> Array:
 def _count_reaching(block: Block, floors: Array) -> Array:
     if not isinstance(block, SparseBlock):
         return _count(block, block >= floors)
-    data, own = block.matrix.data, along_stored(block, floors, axis=1)
     # Count as if every value were zero, then correct for those that are stored.
-    return np.asarray(np.count_nonzero(floors <= 0) - _count(block, own <= 0) + _count(block, data >= own))
+    counts: Array = np.full(len(block), np.count_nonzero(floors <= 0))
+    _correct_counts(*stored_arrays(block), frozen(floors, np.float64), counts)
+    return counts
 
 
 def _totals(block: Block, stored: Array) -> Array:
     if not isinstance(block, SparseBlock):
         return np.asarray(stored.sum(axis=0, dtype=np.float64))
-    matrix = block.matrix
-    if matrix.format == "csr":
-        return np.bincount(matrix.indices, stored, block.shape[1]).astype(np.float64)
-    totals, filled = np.zeros(block.shape[1]), np.diff(matrix.indptr) > 0
-    totals[filled] = np.add.reduceat(stored, matrix.indptr[:-1][filled], dtype=np.float64)
+    totals = np.zeros(block.shape[1])
+    _add_totals(*stored_arrays(block, stored), totals)
     return totals
 
 
-def along_stored(block: SparseBlock, values: Array, axis: int) -> Array:
-    """For each stored entry, the value that belongs to its gene (axis 0) or its sample (axis 1)."""
-    matrix = block.matrix
-    outer = axis == (matrix.format == "csc")
-    return np.repeat(values, np.diff(matrix.indptr)) if outer else values.take(matrix.indices)
+@compiled
+def _any_fraction(values: Array) -> bool:
+    for start in range(0, len(values), 1024):
+        part, found = values[start : start + 1024], False
+        for k in range(len(part)):
+            found |= part[k] != np.rint(part[k])
+        if found:
+            return True
+    return False
+
+
+@compiled
+def _correct_counts(data: Array, indices: Array, starts: Array, by_gene: bool, floors: Array, counts: Array) -> None:
+    for line in range(len(starts) - 1):
+        values, others = data[starts[line] : starts[line + 1]], indices[starts[line] : starts[line + 1]]
+        if by_gene:
+            change = np.int64(0)
+            for k in range(len(values)):
+                change += np.int64(values[k] >= floors[others[k]]) - np.int64(floors[others[k]] <= 0)
+            counts[line] += change
+        else:
+            floor = floors[line]
+            for k in range(len(values)):
+                counts[others[k]] += np.int64(values[k] >= floor) - np.int64(floor <= 0)
+
+
+@compiled
+def _add_totals(data: Array, indices: Array, starts: Array, by_gene: bool, totals: Array) -> None:
+    for line in range(len(starts) - 1):
+        values, others = data[starts[line] : starts[line + 1]], indices[starts[line] : starts[line + 1]]
+        if by_gene:
+            for k in range(len(values)):
+                totals[others[k]] += values[k]
+        else:
+            total = 0.0
+            for k in range(len(values)):
+                total += values[k]
+            totals[line] = total

@@ -9,6 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
+from xshrink.blocks.mapping import take_genes
 from xshrink.blocks.survey import survey
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.measure import TIE
@@ -89,7 +90,7 @@ def filter_genes(
     samples = data.samples
     if LIBRARY_SIZE not in samples and not found.negative.any():
         samples = samples.assign(**{LIBRARY_SIZE: totals})
-    return like(x, data.values if len(kept) == data.n_genes else data.values[kept], data.genes.iloc[kept], samples)
+    return like(x, take_genes(data.values, kept), data.genes.iloc[kept], samples)
 
 
 def _samples_needed(min_samples: Any, n_samples: int) -> int:

@@ -8,9 +8,8 @@ import numpy as np
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.mapping import each_row, map_values
+from xshrink.blocks.mapping import each_row, in_rows, map_values
 from xshrink.blocks.reduce import is_lazy
-from xshrink.blocks.staging import whole_columns
 from xshrink.blocks.survey import survey
 from xshrink.blocks.tasks import compute
 from xshrink.kernels.arrays import Array
@@ -121,7 +120,7 @@ def _read_counts(
 def _tmm_factors(data: labels.Expression, sizes: Array, detected: Array) -> Array:
     if not detected.any():
         return np.ones(data.n_samples)
-    samples = whole_columns(data.values).T
+    samples = in_rows(data.values.T) if is_lazy(data.values) else data.values.T
     quartiles, roots = each_row(partial(reference_scores, detected=detected), samples, [], "Choosing a reference").T
     shares = quartiles / sizes
     # The reference has the most typical upper quartile or, where most of those are 0, the most even counts.

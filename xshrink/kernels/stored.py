@@ -1,0 +1,66 @@
+"""The stored entries of a sparse block of genes x samples."""
+
+import numpy as np
+import scipy.sparse
+
+from xshrink.kernels.arrays import Array, compiled, floating, frozen
+from xshrink.kernels.sparse import Block, SparseBlock
+
+
+def stored_arrays(block: SparseBlock, data: Array | None = None) -> tuple[Array, Array, Array, bool]:
+    """For a kernel: values, indices, where each line starts, and whether the lines are genes."""
+    matrix = block.matrix
+    values = frozen(floating(matrix.data if data is None else data))
+    return values, _unsigned(matrix.indices), frozen(matrix.indptr, np.int64), matrix.format == "csr"
+
+
+def with_stored(block: SparseBlock, data: Array) -> SparseBlock:
+    """Other values in the same places."""
+    matrix = block.matrix
+    return SparseBlock._canonical(type(matrix)((data, matrix.indices, matrix.indptr), matrix.shape))
+
+
+def some_genes(block: Block, rows: Array) -> Block:
+    """The genes at these sorted positions. Indexing is several times slower on data stored by sample."""
+    if not isinstance(block, SparseBlock):
+        return block.T.take(rows, axis=1).T if block.flags.f_contiguous else block[rows]
+    matrix = block.matrix
+    if matrix.format == "csr":
+        return SparseBlock._canonical(matrix[rows])
+    places = np.full(len(block), -1, np.int32)
+    places[rows] = np.arange(len(rows))
+    indices, starts = _unsigned(matrix.indices), frozen(matrix.indptr, np.int64)
+    count = _count_kept(indices, places)
+    data, genes = np.empty(count + 1, matrix.dtype), np.empty(count + 1, np.int32)
+    new_starts = np.zeros(len(starts), np.int64)
+    bits = f"u{data.itemsize}"  # values are only moved, so one kernel serves every type of a size
+    _copy_kept(frozen(matrix.data).view(bits), indices, starts, places, data.view(bits), genes, new_starts)
+    parts = data[:count], genes[:count], new_starts.astype(np.int32 if count < 2**31 else np.int64)
+    return SparseBlock._canonical(scipy.sparse.csc_array(parts, (len(rows), block.shape[1])))
+
+
+def _unsigned(indices: Array) -> Array:
+    """This spares numba its check for negative indices."""
+    return frozen(indices).view(f"u{indices.itemsize}")
+
+
+@compiled
+def _count_kept(indices: Array, places: Array) -> int:
+    count = 0
+    for k in range(len(indices)):
+        count += places[indices[k]] >= 0
+    return count
+
+
+@compiled
+def _copy_kept(
+    data: Array, indices: Array, starts: Array, places: Array, new_data: Array, genes: Array, new_starts: Array
+) -> None:
+    count = np.uint64(0)
+    for sample in range(len(starts) - 1):
+        values, own = data[starts[sample] : starts[sample + 1]], indices[starts[sample] : starts[sample + 1]]
+        for k in range(len(values)):  # without a branch: what is not kept is overwritten
+            place = places[own[k]]
+            new_data[count], genes[count] = values[k], place
+            count += np.uint64(place >= 0)
+        new_starts[sample + 1] = count
