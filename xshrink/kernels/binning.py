@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, floating, frozen, spans
+from xshrink.kernels.arrays import Array, compiled, floating, spans
+from xshrink.kernels.ranks import average_ranks
 from xshrink.kernels.sparse import Block, SparseBlock
 
 # A row of codes ends in its gene's state.
@@ -20,21 +21,7 @@ def parts(block: Block) -> Iterator[slice]:
 
 def doubled_ranks(values: Array) -> Array:
     """For each value, the number in its row that are smaller plus the number that are not larger."""
-    values = frozen(floating(values))
-    return _doubled_ranks(values, np.argsort(values, axis=1))
-
-
-@compiled
-def _doubled_ranks(values: Array, order: Array) -> Array:
-    ranks, n = np.empty(values.shape, np.int32), values.shape[1]
-    for gene in range(len(values)):
-        start = 0
-        for stop in range(1, n + 1):
-            if stop == n or values[gene, order[gene, stop]] != values[gene, order[gene, start]]:
-                for k in range(start, stop):
-                    ranks[gene, order[gene, k]] = start + stop
-                start = stop
-    return ranks
+    return (2 * average_ranks(values) - 1).astype(np.int32)
 
 
 def _sparse_rows(block: SparseBlock) -> Iterator[tuple[Array, Array]]:

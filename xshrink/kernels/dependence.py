@@ -2,8 +2,9 @@
 
 The statistic is G = 2 n times the plain mutual information, whose tail falls at the rate of the chi-square's
 whatever the margins; Pearson's does not, for sparse tables. Two corrections make it hold in finite samples.
-G is divided by its exact null mean over the degrees of freedom, where that exceeds 1. And twice the table's
-own probability is added, as a continuous tail misses it, and in a sparse table it is most of the answer.
+G is divided by its exact null mean over the degrees of freedom, where that exceeds 1. And the table's own
+probability is added df + 1 times, for itself and its mirror images: a continuous tail misses those, and in a
+sparse table they are most of the answer.
 """
 
 import math
@@ -27,7 +28,7 @@ def independence_p_values(tables: Array, retained: float = 1.0, cut: float = 1.0
     small = np.flatnonzero((p_values <= cut) & (df > 0))
     mean, log_probability = _null_moments(tables[small])
     tail = chdtrc(df[small], statistic[small] / np.maximum(mean / df[small], 1))
-    p_values[small] = np.minimum(tail + 2 * np.exp(log_probability), 1)
+    p_values[small] = np.minimum(tail + (df[small] + 1) * np.exp(log_probability), 1)
     return p_values
 
 

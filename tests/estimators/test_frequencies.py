@@ -1,0 +1,86 @@
+import numpy as np
+import pandas as pd
+import pytest
+import xarray as xr
+
+import xshrink as xs
+from tests.support import as_sparse, assert_close, expected, labelled, ragged
+
+METHODS = {
+    "ML": "maximum_likelihood",
+    "MM": "miller_madow",
+    "Jeffreys": "jeffreys",
+    "Laplace": "laplace",
+    "SG": "schurmann_grassberger",
+    "minimax": "minimax",
+    "CS": "chao_shen",
+    "shrink": "shrinkage",
+}
+
+
+def test_frequencies_and_entropies_match_the_entropy_package():
+    results = expected("entropy.json")
+    cases = [case for case in (results["vectors"] | results["tables"]).values() if np.sum(case["counts"])]
+    assert len(cases) == 12
+    for case in cases:
+        found = xs.shrink_frequencies(case["counts"])
+        assert_close(found["estimate"], case["freqs_shrink"])
+        assert_close(found["shrinkage"], case["lambda"])
+        for theirs, ours in METHODS.items():
+            assert_close(xs.entropy(case["counts"], method=ours), case["entropy"][theirs])
+
+
+def test_no_counts_give_the_target_or_no_answer():
+    assert_close(xs.shrink_frequencies([0, 0], target=[3, 1])["estimate"], [0.75, 0.25])
+    found = {method: xs.entropy([0, 0, 0], method=method).item() for method in METHODS.values()}
+    assert_close([found[name] for name in ("shrinkage", "jeffreys", "laplace")], [np.log(3)] * 3)
+    assert np.isnan([found[name] for name in ("maximum_likelihood", "miller_madow", "chao_shen", "minimax")]).all()
+
+
+def test_a_target_is_matched_by_label_and_follows_the_formula():
+    counts = xr.DataArray([[9, 2, 1], [0, 5, 20]], coords={"site": ["x", "y"], "base": ["A", "C", "G"]})
+    found = xs.shrink_frequencies(counts, dim="base", target=pd.Series({"G": 5, "A": 3, "C": 2}))
+    n, target = counts.values.sum(axis=1, keepdims=True), np.array([0.3, 0.2, 0.5])
+    u = counts.values / n
+    weight = (u * (1 - u) / (n - 1)).sum(axis=1) / ((u - target) ** 2).sum(axis=1)
+    assert_close(found["shrinkage"], weight)
+    assert_close(found["estimate"].sel(base=["A", "C", "G"]), u + weight[:, None] * (target - u))
+    assert_close(xs.shrink_frequencies(counts, dim="base", shrinkage=0)["estimate"], u)
+
+
+def test_any_dims_are_lazy_and_equal_one_table_at_a_time(no_computing):
+    counts = xr.DataArray(np.random.default_rng(0).poisson(2, (4, 5, 3)), dims=("a", "gene", "b"))
+    with no_computing():
+        shrunk = xs.shrink_frequencies(ragged(counts), dim=["b", "a"])
+        entropies = xs.entropy(ragged(counts), dim=["b", "a"], method="chao_shen")
+    assert shrunk["estimate"].dims == counts.dims
+    for gene in range(5):
+        assert_close(shrunk["estimate"][:, gene], xs.shrink_frequencies(counts[:, gene])["estimate"])
+        assert_close(entropies[gene], xs.entropy(counts[:, gene], method="chao_shen"))
+
+
+@pytest.mark.parametrize("chunks", [None, (2, 3)])
+def test_sparse_counts_equal_dense_ones(chunks):
+    x = labelled(np.random.default_rng(0).poisson(0.8, (5, 9)))
+    for dim in x.dims:
+        assert_close(xs.entropy(as_sparse(x, chunks=chunks), dim=dim), xs.entropy(x, dim=dim))
+
+
+@pytest.mark.parametrize(
+    ("call", "message"),
+    [
+        (lambda: xs.entropy([1, -1]), "0 or more"),
+        (lambda: xs.entropy([1, np.nan]), "finite"),
+        (lambda: xs.entropy(["a"]), "numbers"),
+        (lambda: xs.entropy([]), "at least one cell"),
+        (lambda: xs.entropy([1], dim="bin"), "dim must name"),
+        (lambda: xs.entropy([1], method="ML"), "maximum_likelihood"),
+        (lambda: xs.entropy([1], method="laplace", shrinkage=0.5), "no part"),
+        (lambda: xs.shrink_frequencies([1, 2], shrinkage=2), "from 0 to 1"),
+        (lambda: xs.shrink_frequencies([1, 2], target=[1, 2, 3]), "shape"),
+        (lambda: xs.shrink_frequencies([1, 2], target=[0, 0]), "not 0 throughout"),
+    ],
+)
+def test_bad_input_is_explained(call, message):
+    with pytest.raises(ValueError, match=message):
+        call()
