@@ -48,6 +48,7 @@ def gct(folder, n_genes):
 
 def speed(folder, scale):
     path, store = gct(folder, int(60_000 * scale)), folder / "x.zarr"
+    xs.read_expression(gct(folder, 10))  # imports
     ours = best_of(lambda: xs.save(xs.read_expression(path), store, overwrite=True), 2, warm_up=False)
     theirs = best_of(lambda: pd.read_csv(path, sep="\t", skiprows=2, index_col=0), 2, warm_up=False)
     faster("gzip GCT to Zarr", ours, "pandas.read_csv", theirs, 2)

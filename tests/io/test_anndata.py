@@ -179,3 +179,11 @@ def test_adding_never_replaces_or_mislabels():
         xs.add_to_anndata(adata, result.assign_coords(gene=["g0"]), "other")
     xs.add_to_anndata(adata, result, overwrite=True)
     assert adata.var.loc["g3", "feature_name"] == 2
+
+
+def test_dense_csr_and_csc_files_give_the_same_edges(tmp_path):
+    files = (written(make(layout), tmp_path / f"{layout}.h5ad") for layout in LAYOUTS)
+    dense, *others = (xs.shrink_covariance(xs.read_expression(file), shrinkage=0.2) for file in files)
+    for other in others:
+        edges = (fit.partial_correlation().network(top=8).edges for fit in (dense, other))
+        pd.testing.assert_frame_equal(*edges, rtol=1e-10)

@@ -126,11 +126,22 @@ def test_a_gene_sheet_may_lack_genes_and_versions_and_can_annotate_results(file)
     np.testing.assert_array_equal(result["effect"], [1, 4])
 
 
+def test_repeated_genes_share_their_row():
+    with pytest.warns(UserWarning, match="repeat"):
+        x = xs.read_expression(X[[1, 0, 1]], gene_table=pd.DataFrame({"n": [1, 2]}, X["gene"].values))
+    assert x["n"].values.tolist() == [2, 1, 2]
+
+
+def test_genes_named_like_headers_stay_in_a_list(file):
+    assert read_gene_list(file("SET\nIDS\nID1\n")) == ["SET", "IDS", "ID1"]
+
+
 LISTS = [
     "TP53\nNA\n007\n",
     "\ufeff# regulators\r\nTP53 \r\n\r\nNA\r\n007\r\nTP53",
     "Symbol\nTP53\nNA\n007\n",
     "TP53, NA, 007\n",
+    "My factors\n\ngene\nTP53\nNA\n007\n",
     "TP53 NA 007\n",
     "TP53,,\nNA,,\n007,,\n",
     '"x"\n"1" "TP53"\n"2" "NA"\n"3" "007"\n',

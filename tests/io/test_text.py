@@ -82,11 +82,20 @@ def test_a_workbook_reads_as_a_table(tmp_path):
     assert_holds(xs.read_expression(tmp_path / "x.xlsx"))
 
 
+def test_a_workbooks_errors_and_further_sheets_are_reported(tmp_path):
+    with pd.ExcelWriter(tmp_path / "x.xlsx") as book:
+        pd.DataFrame({"a": [1, "#DIV/0!"]}, ["g", "h"]).to_excel(book, sheet_name="counts")
+        pd.DataFrame({"note": ["x"]}).to_excel(book, sheet_name="notes")
+    with pytest.warns(UserWarning, match="only the first, 'counts'"), pytest.raises(ValueError, match="line 3, col"):
+        xs.read_expression(tmp_path / "x.xlsx")
+
+
 REFUSED = {
     "text in a cell": (CLEAN.replace("-0.25", "low"), r"line 3, column 3 \('b-1'\) holds 'low'"),
     "text in the first row": (CLEAN.replace("1.5", "low"), r"line 2, column 2 \('a'\) holds 'low'"),
     "thousands": ('id,a,b\ng,"1,234",2\nh,"12,345",7\n', r"line 2, column 2 holds '1,234'.*thousands"),
     "thousands points": ("id;a;b\ng;1.234;2\nh;12.345;7\n", r"line 2, column 2 holds '1.234'.*thousands"),
+    "thousands points between tabs": ("id\ta\tb\ng\t1.200\t2\nh\t12.345\t7\n", "'1.200'.*thousands"),
     "a column of percentages": ("id\ta\tb\ng\t5%\t2\nh\t7%\t7\n", "line 2, column 2"),
     "two decimal marks": ("id;a;b\ng;1,5;2,5\nh;1.234;7\n", "line 3, column 2"),
     "a short row": (CLEAN[:-3], "line 4 has 2 cell"),
@@ -138,7 +147,7 @@ def test_annotation_columns_are_not_samples(read):
     assert_holds(x, [[1, 2], [3, 4]], ["g", "h"], ["a", "b"])
     assert x["symbol"].values.tolist() == ["A", "B"]
     assert (x["entrez"].values[0], x["note"].values[0]) == ("7157", "two\nlines")
-    with pytest.warns(UserWarning, match="'Mean' stand among the values"):
+    with pytest.warns(UserWarning, match="'Mean' are read as annotations"):
         assert_holds(read("id,a,b,Mean\ng,1,3,2\n"), [[1, 3]], ["g"], ["a", "b"])
 
 
@@ -217,6 +226,7 @@ def test_gct_1_2(read):
 
 def test_gct_1_3(read):
     x = read(
+        "A title\n"
         "#1.3\n2\t2\t2\t2\nid\tpr_gene_symbol\tscore\ta\tb\ndose\t-666\t-666\t0.1\t-666\ncell\t-666\t-666\tA375\tPC3\n"
         "7157\tTP53\t4\t1\t-666\n4193\t-666\t-666\t3\t4\n"
     )

@@ -51,8 +51,7 @@ def annotate(x: Labelled, *, sample_table: Any = None, gene_table: Any = None, o
     keyed = [kind for kind, dim in dims.items() if on in x.coords and x[on].dims == (dim,)]
     for kind, source in tables.items():
         dim, key = dims[kind], on if kind in keyed or not keyed else None
-        own = key if kind in keyed else "original_id" if kind == "gene" and "original_id" in x.coords else None
-        ids = as_text(x.get_index(dim) if own is None else x[own].values)
+        ids = as_text(x[on].values) if kind in keyed else _ids(x, dim)
         table = _matched(source, ids, kind, key, kind in keyed)
         table = as_annotations(with_symbols(table) if kind == "gene" and "symbol" not in x.coords else table)
         taken = {*x.dims, *(x.data_vars if isinstance(x, xr.Dataset) else ())}
@@ -60,6 +59,15 @@ def annotate(x: Labelled, *, sample_table: Any = None, gene_table: Any = None, o
         table = table.rename(columns={name: f"{name}_annotation" for name in taken})
         x = x.assign_coords({name: pair for name, pair in labels.coordinates(table, dim).items() if name != dim})
     return x
+
+
+def _ids(x: xr.DataArray | xr.Dataset, dim: str) -> list[str]:
+    """The labels, with those that were made unique (TP53_2) as they were before."""
+    ids = as_text(x.get_index(dim))
+    if "original_id" not in x.coords or x["original_id"].dims != (dim,):
+        return ids
+    pairs = zip(ids, as_text(x["original_id"].values), strict=True)
+    return [before if label.rpartition("_")[0] == before else label for label, before in pairs]
 
 
 def _dim_of(x: xr.DataArray | xr.Dataset, kind: str) -> str:

@@ -10,8 +10,12 @@ import pandas as pd
 MISSING = frozenset(("", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "Null"))
 _MISSING_TEXT = frozenset(("", "NA", "N/A", "n/a", "#N/A", "<NA>", "[Not Available]", "[Not Applicable]"))
 
-_SOURCE = "hugo|hgnc|mgi|ensembl|entrez|ncbi|refseq|external|pr|affy|gene|probe|set|transcript|feature|target|tracking"
-_GENE_ID = re.compile(rf"({_SOURCE}|orf|locus|mirna|protein)*s?(id|identifier|name|symbol|ref)*s?")
+_KINDS = "hugo|hgnc|mgi|ensembl|entrez|refseq|gene|probe|probeset|transcript|feature|orf|locus|mirna"
+# Alone, the other words may be samples or genes: SET and IDS are.
+_GENE_ID = re.compile(
+    rf"({_KINDS})+s?|(({_KINDS}|ncbi|external|pr|affy|target|tracking|protein|stable)*(id|identifier|name|symbol))+"
+    rf"(ref|(?<!^id)s)?"
+)
 _SAMPLE_ID = re.compile(r"(sample|cell|patient|subject|barcode|run|array|library|obs)s?(id|name|barcode)?")
 _ROW_NAMES = re.compile(r"unnamed0|rownames?|index|x|v1|accession|hybridizationref")
 _SYMBOL = re.compile(r"(hugo|hgnc|mgi|gene|prgene)?symbols?|(external)?genenames?|featurename")
@@ -36,7 +40,7 @@ def plain_name(name: Hashable) -> str:
 
 
 def names_genes(name: Hashable) -> bool:
-    return len(plain := plain_name(name)) > 1 and bool(_GENE_ID.fullmatch(plain))
+    return bool(_GENE_ID.fullmatch(plain_name(name)))
 
 
 def names_samples(name: Hashable) -> bool:
@@ -64,8 +68,10 @@ def decimal_mark(numbers: Iterable[str], separator: str) -> str | None:
     numbers = list(numbers)
     points, commas = ([cell for cell in numbers if mark in cell] for mark in ".,")
     if points and not commas:
-        european = separator == ";" and len(points) < len(numbers) and all(map(_THOUSANDS.fullmatch, points))
-        return None if european else "."
+        # Beside bare whole numbers, a decimal would not be written with a last 0, as 1.200 is.
+        odd = separator == ";" or (separator == "\t" and any(cell.endswith("0") for cell in points))
+        bare = any(cell.strip("-0").isdigit() for cell in numbers)
+        return None if odd and bare and all(map(_THOUSANDS.fullmatch, points)) else "."
     if separator == ";" or len(commas) > len(points):
         return None if separator != ";" and all(map(_THOUSANDS.fullmatch, commas)) else ","
     return "."

@@ -14,6 +14,7 @@ from xshrink.labels import check_choice, examples
 _SAMPLE_LIKE = re.compile(r"(TCGA|GTEX|TARGET|ACH)[-.]\w.*|(GSM|[SED]RR)\d+|[ACGT]{12,}(-\d+)?")
 _GENE_LIKE = re.compile(r"ENS[A-Z]*[GT]\d{6,}.*|[^|]+\|\d+|.+_at|ILMN_\d+|FBgn\d+|WBGene\d+|AT[1-5CM]G\d{5}")
 _WELL_KNOWN = frozenset(("A1BG", "A2M", "ACTB", "GAPDH", "TP53", "EGFR", "Actb", "Gapdh", "Trp53", "Xkr4"))
+_MAY_BE_SAMPLES = ("gc", "total", "sum", "mean", "average", "size", "width")
 # The counts of Salmon, kallisto, RSEM and the GDC's STAR, whose other columns measure the same one sample.
 _COUNTS = ("NumReads", "est_counts", "expected_count", "unstranded")
 
@@ -79,11 +80,15 @@ def value_places(names: Sequence[Any], kinds: Sequence[str], places: list[int], 
     fields = sorted(set(places).difference(values))
     if len(values) <= 2 and not transposed and (long := [names[p] for p in fields if names_samples(names[p])]):
         raise FormatError(f"it lists samples in the column {long[0]!r}. Pivot it, to have a column for each sample.")
-    if among := [names[place] for place in fields if place > values[0] and kinds[place] != "text"] + [
-        names[place] for place in fields if values[0] < place < values[-1] and kinds[place] == "text"
-    ]:
-        message = f"The columns {examples(among)} stand among the values, but are read as annotations."
-        warnings.warn(f"{message} If they are values, correct their names or cells.", stacklevel=2)
+    doubtful = [
+        names[place]
+        for place in fields
+        if values[0] < place < values[-1]
+        or (kinds[place] != "text" and (place > values[0] or columns.plain_name(names[place]) in _MAY_BE_SAMPLES))
+    ]
+    if doubtful:
+        message = f"The columns {examples(doubtful)} are read as annotations."
+        warnings.warn(f"{message} If they are expression values, correct their names or cells.", stacklevel=2)
     return values
 
 
@@ -110,7 +115,7 @@ def find_decimal(body: list[Line], separator: str, values: list[int]) -> str:
     number, place, cell = next(item for item in found if "," in item[2] or "." in item[2])
     raise FormatError(
         f"line {number:,}, column {place + 1:,} holds {cell!r}, whose mark may set off decimals or thousands. "
-        "Save the table with tabs, decimal points and no thousands separators."
+        "Save the table with commas between cells, decimal points and no thousands separators."
     )
 
 

@@ -4,11 +4,13 @@ import csv
 import io
 import re
 import unicodedata
+import warnings
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from itertools import chain
+from typing import Any
 
 import fsspec.core
 import fsspec.utils
@@ -36,9 +38,7 @@ def open_lines(location: Location) -> Iterator[Iterator[Line]]:
     with reading(location), location.filesystem.open(location.path, "rb", **streamed) as file:
         name = name_of(location)
         if name.lower().endswith((".xlsx", ".xlsm")):
-            require("openpyxl", extra="excel")
-            sheet = pd.read_excel(io.BytesIO(file.read()), header=None, dtype=str, na_filter=False, engine="openpyxl")
-            file = io.BytesIO(sheet.to_csv(sep="\t", header=False, index=False).encode())
+            file = _as_tabbed_text(file, location)
         elif compression := fsspec.utils.infer_compression(name):
             file = fsspec.core.compr[compression](file, mode="rb")
         try:
@@ -51,6 +51,19 @@ def open_lines(location: Location) -> Iterator[Iterator[Line]]:
             ) from error
         except (FormatError, csv.Error) as error:
             raise ValueError(f"{location}: {error}") from None
+
+
+def _as_tabbed_text(file: Any, location: Location) -> io.BytesIO:
+    """Not through pandas, which would turn errors such as #DIV/0! into missing values."""
+    load = require("openpyxl", extra="excel").load_workbook
+    with closing(load(io.BytesIO(file.read()), read_only=True, data_only=True)) as book:
+        sheets = [sheet for sheet in book.worksheets if sheet.sheet_state == "visible"] or book.worksheets
+        if len(sheets) > 1:
+            message = f"{location} has {len(sheets)} sheets, and only the first, {sheets[0].title!r}, is read."
+            warnings.warn(f"{message} To read another, move it to the front.", stacklevel=2)
+        sheets[0].reset_dimensions()  # some programs record them wrongly
+        table = pd.DataFrame(list(sheets[0].values), dtype=object)
+    return io.BytesIO(table.to_csv(sep="\t", header=False, index=False).encode())
 
 
 def _numbered(text: io.TextIOWrapper) -> Iterator[Line]:

@@ -18,19 +18,22 @@ def read_gene_list(path: str | os.PathLike[str]) -> list[str]:
     ``symbol`` or ``regulator``. A header, ``#`` comments and R's row numbers are left out.
     """
     with open_lines(Location.of(path)) as lines:
-        head, lines = peek(line for line in lines if not is_comment(line[1]))
+        head, lines = peek(
+            line for line in lines if not is_comment(line[1]) and not line[1].startswith(("```", "sep="))
+        )
         spaced = len(head) == 1 or all(re.fullmatch(r'"\d+" ".*"\s*', text) for _, text in head[1:])
         separator = separator_of(head, "\t;, " if spaced else "\t;,")
         numbered = [(number, cells(text, separator)) for number, text in records(lines, separator)]
         rows = [row for _, row in numbered]
         if len(rows) == 1:
-            ids = rows[0][_is_header(rows[0][0]) :]
+            ids = [] if _is_header(rows[0][0]) else rows[0]
         elif all(row[0].isdigit() and len(row) == 2 for row in rows[1:]) and rows[0][:-1] in ([], [""]):
             ids = [row[1] for row in rows[1:]]
         elif all(sum(map(bool, row)) == 1 for row in rows):
             ids = ["".join(row) for row in rows]
-            # TF is also a gene, transferrin, but seldom a regulator.
-            ids = ids[_is_header(ids[0]) or ids[0] in ("x", "V1", "TF", "tf") :]
+            # Titles may stand above a header. TF is also a gene, transferrin, but seldom a list's first.
+            headers = [place for place, cell in enumerate(ids[:5]) if _is_header(cell)]
+            ids = ids[headers[-1] + 1 if headers else ids[0] in ("x", "V1", "TF", "tf") :]
         else:
             ids = _from_table(numbered)
         if not any(ids):

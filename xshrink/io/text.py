@@ -26,12 +26,16 @@ _DATE = re.compile(r"\d\d?-(Mar|Sep|Dec|Oct|Feb|Nov|Apr)|\d{4}-\d\d-\d\d 00:00:0
 def read_text(location: Location, transpose: bool | None, layer: str | None) -> Expression:
     with open_lines(location) as lines:
         head, lines = peek(lines)
-        version = _GCT.fullmatch(head[0][1])
-        if not version and not head[0][1].lstrip('"').startswith(("!Series_", "!Sample_", "!series_")):
+        marks = [(place, mark[1]) for place, (_, text) in enumerate(head[:10]) if (mark := _GCT.fullmatch(text))]
+        if not marks and not any(_keyword(text).startswith(("!Series_", "!Sample_", "!series_")) for _, text in head):
             return _read_table(head, lines, stem_of(location), transpose, layer)
         if layer is not None:
             raise FormatError("this format has no layers. Leave out layer.")
-        data = _read_gct(head, lines, version[1]) if version else _read_series(lines)
+        if marks:
+            place, version = marks[0]
+            data = _read_gct(head[place:], islice(lines, place, None), version)
+        else:
+            data = _read_series(lines)
         return Expression(data.values.T, data.samples, data.genes) if transpose else data
 
 
@@ -55,9 +59,9 @@ def _expression(body: Body, layout: Layout) -> Expression:
         for k, (name, column) in enumerate(zip(names, body.fields, strict=True))
     }
     corner, ids = layout.names[layout.ids], body.ids
-    if corner == "Hugo_Symbol":  # cBioPortal: a gene that has no symbol goes by its Entrez id
+    if plain_name(corner) == "hugosymbol":  # cBioPortal: a gene that has no symbol goes by its Entrez id
         fields["symbol"] = typed(corner, ids)
-        spare = fields.get("Entrez_Gene_Id", ids)
+        spare = next((column for name, column in fields.items() if plain_name(name) == "entrezgeneid"), ids)
         ids = [other if own in ("", "NA") and pd.notna(other) else own for own, other in zip(ids, spare, strict=True)]
     rows = table_of(_filled(ids, body.numbers), fields).rename_axis(corner)
     across = table_of(layout.names[place] for place in layout.values)
@@ -129,12 +133,16 @@ def _read_gct(head: list[Line], lines: Iterator[Line], version: str) -> Expressi
     return Expression(data.values, genes, table_of(data.samples.index, traits))
 
 
+def _keyword(text: str) -> str:
+    return text[:40].lstrip('" ')
+
+
 def _read_series(lines: Iterator[Line]) -> Expression:
     described = []
     for number, text in lines:
-        if text.lstrip('"').startswith("!series_matrix_table_begin"):
+        if _keyword(text).startswith("!series_matrix_table_begin"):
             break
-        if text.lstrip('"').startswith("!Sample_"):
+        if _keyword(text).startswith("!Sample_"):
             described.append((number, text.rstrip("\n")))
     rows = _until_table_end(lines)
     header, first = next(rows, None), next(rows, None)
@@ -151,7 +159,7 @@ def _read_series(lines: Iterator[Line]) -> Expression:
 
 def _until_table_end(lines: Iterator[Line]) -> Iterator[Line]:
     for line in lines:
-        if line[1].startswith(("!series_matrix_table_end", '"!series_matrix_table_end')):
+        if _keyword(line[1]).startswith("!series_matrix_table_end"):
             for _ in lines:  # a compressed file's checksum comes last
                 pass
             return
