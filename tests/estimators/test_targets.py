@@ -92,6 +92,12 @@ def test_on_a_cluster(shape, client):
     check_every_method(xs.shrink_covariance(ragged(x), target="C"), *transcribed(x.values, "C"), powers=[0.5])
 
 
+def test_the_inverse_stays_accurate_where_the_data_dwarf_the_target():
+    x = correlated(8, 60) * 1e4
+    precision = xs.shrink_covariance(x, target="A").precision().sel(x["gene"])
+    assert_close(precision.values @ transcribed(x.values, "A")[0], np.eye(8))
+
+
 def test_the_reference_intensities():
     published = {"A": 0.1780607249, "B": 0.1781826715, "C": 0.1805573013, "D": 0.1761385236, "F": 0.1765838084}
     for name, wanted in [

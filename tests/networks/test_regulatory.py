@@ -27,7 +27,8 @@ def transcribed(values, regulators):
 
 @pytest.mark.parametrize("shape", [(40, 12), (12, 40), (36, 34), (34, 36)])
 @pytest.mark.parametrize("some", [False, True])
-def test_scores_follow_the_formula_within_and_beyond_the_budget(shape, some, no_computing):
+def test_scores_follow_the_formula_within_and_beyond_the_budget(shape, some, no_computing, monkeypatch):
+    monkeypatch.setattr("xshrink.blocks.sweep.TILE_SIDE", 11)  # several tiles in a task
     x, rows = correlated(*shape), [1, 4, 5, 9, 11] if some else list(range(shape[0]))
     genes, wanted = x["gene"].values, transcribed(x.values, rows)
     regulators = genes[rows][::-1] if some else None

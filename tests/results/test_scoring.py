@@ -32,7 +32,8 @@ def dense_scores(strength, genes, known, regulators):
 
 @pytest.mark.parametrize("first", ["regulator", "source"])
 @pytest.mark.parametrize("regulators", [None, slice(1, 30, 2)])
-def test_matrices_and_networks_score_as_in_scikit_learn(first, regulators):
+def test_matrices_and_networks_score_as_in_scikit_learn(first, regulators, monkeypatch):
+    monkeypatch.setattr("xshrink.blocks.sweep.TILE_SIDE", 11)  # several tiles in a task
     x, known = example()
     known, genes = known.rename(columns={"regulator": first}), x.get_index("gene")
     regulators = None if regulators is None else genes[regulators]

@@ -8,7 +8,7 @@ import numpy as np
 from dask.utils import format_bytes
 
 from xshrink.blocks.correlation import Correlation, Factor, block_times, transposed_block_times
-from xshrink.blocks.gram import DenseGram, column_products, gram_squares
+from xshrink.blocks.gram import DenseGram, Mix, column_products, gram_squares
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.sweep import Tiled
@@ -19,6 +19,8 @@ from xshrink.kernels.spectrum import Spectrum
 from xshrink.kernels.targets import Sums, Target, fit_target, gene_sums, sample_sums
 
 _SINGULAR = 1e-12
+_IN_MEMORY = "This target is factored in memory on the smaller side of the data"
+_NOT_LOW_RANK = "With this target, a power other than -1, 0 or 1 is not a diagonal plus low rank"
 
 
 class SignedFactor(NamedTuple):
@@ -55,6 +57,7 @@ class TowardTarget:
     """R* = d (I + V J V') d, for a diagonal d and signs J.
 
     V is the root of R beside the target's loadings, scaled. Only the loadings' sign can be negative.
+    With no more genes than samples V is no smaller than R* itself, which is then diagonalised instead.
     """
 
     def __init__(self, fit: Correlation, target: Target) -> None:
@@ -64,14 +67,15 @@ class TowardTarget:
         self._loading = unit * np.sqrt(self.shrinkage * abs(target.common)) * target.loading
         ridge = self.shrinkage * (target.variance - target.common * target.loading**2) * unit**2
         self._ridge = np.where(unit > 0, ridge, 1.0)  # d squared
-        self._singular_target = bool((self._ridge <= _SINGULAR * self.shrinkage * target.variance * unit**2).any())
+        vanishes = self._ridge <= _SINGULAR * self.shrinkage * target.variance * unit**2
+        self._low_rank = len(unit) > fit.root[0].shape[1] and not vanishes.any()
 
     def power(self, power: float) -> AnyFactor:
         ones = np.ones(len(self._ridge))
         if power == 1:
             return SignedFactor(self._rows, ones, self._signs, ones)
         ridge = self._ridge[self.fit.varying]
-        if self._singular_target or (power not in (-1, 0) and not np.allclose(ridge, ridge[:1], 1e-13, 0)):
+        if not self._low_rank or (power not in (-1, 0) and not np.allclose(ridge, ridge[:1], 1e-13, 0)):
             return self._dense_power(power)
         gains, axes = self._gains(power), self._spectrum.vectors
         matrix, scale = axes * np.sqrt(np.abs(gains)), self._ridge ** ((power - 1) / 2)
@@ -80,6 +84,9 @@ class TowardTarget:
         return SignedFactor(rows, scale, np.sign(gains), self._ridge**power + lengths * scale**2)
 
     def solve(self, vectors: Array) -> Array:
+        if not self._low_rank:
+            identity, _, operator = self._dense_mix(-1)
+            return identity * vectors + operator.twice(vectors)
         gains, axes, scaled = self._gains(-1), self._spectrum.vectors, vectors / self._ridge[:, None]
         small = axes * gains @ (axes.T @ self._rows.total(transposed_block_times, scaled, label="Solving"))
         product: Array = np.concatenate(self._rows.each(block_times, small, label="Solving"))
@@ -88,6 +95,8 @@ class TowardTarget:
     def log_determinant(self) -> float:
         if self._singular:
             return -np.inf
+        if not self._low_rank:
+            return float(np.log(self._dense.spectrum.values).sum())
         return float(np.log(self._ridge).sum() + np.log1p(self._spectrum.values).sum())
 
     @cached_property
@@ -103,19 +112,24 @@ class TowardTarget:
     @cached_property
     def _spectrum(self) -> Spectrum:
         """The eigenvalues of V J V', and the matrix that takes V to their eigenvectors."""
-        _check_room(self.fit.root[0].shape[1], "This target is factored in memory on the smaller side of the data")
+        _check_room(self.fit.root[0].shape[1], _IN_MEMORY)
         squares, axes = Spectrum.of(column_products(self._rows, self._ridge**-0.5))
         sizes = np.sqrt(squares)
         values, turn = np.linalg.eigh((axes * sizes).T * self._signs @ (axes * sizes))
         return Spectrum(values, axes * inverse_root(squares) @ turn)
 
-    @property
-    def _singular(self) -> bool:
-        return self._singular_target or bool(1 + self._spectrum.values.min() < _SINGULAR * max(1, self._top))
+    @cached_property
+    def _dense(self) -> DenseGram:
+        genes, ones = np.arange(len(self._ridge)), np.ones(len(self._ridge))
+        _check_room(len(genes), _NOT_LOW_RANK if self._low_rank else _IN_MEMORY)
+        return DenseGram(Tiled(self._rows, signed_product(ones, ones, self._signs)).block(genes, genes))
 
     @property
-    def _top(self) -> float:
-        return float(self._spectrum.values.max()) if self.target.common < 0 else 1.0
+    def _singular(self) -> bool:
+        if self._low_rank and self.target.common >= 0:
+            return False
+        values = 1 + self._spectrum.values if self._low_rank else self._dense.spectrum.values
+        return bool(values.min() < _SINGULAR * values.max())
 
     def _gains(self, power: float) -> Array:
         """The eigenvalues of (I + V J V') to the power, less 1."""
@@ -131,15 +145,15 @@ class TowardTarget:
                 "as when every sample is centred or all genes are copies of one. Use target='D' or the default."
             )
 
-    def _dense_power(self, power: float) -> Factor:
+    def _dense_mix(self, power: float) -> Mix:
         if power <= 0:
             self._check_inverse()
-        genes = np.arange(len(self._ridge))
-        _check_room(len(genes), f"With this target the power {power:g} is not a diagonal plus low rank")
-        measure = signed_product(np.ones(len(genes)), np.ones(len(genes)), self._signs)
-        identity, sign, operator = DenseGram(Tiled(self._rows, measure).block(genes, genes)).mix(0, power, 0, True)
-        rows = Panels.of(operator.times(np.eye(len(genes))), label="Factoring")
-        return Factor(rows, np.ones(len(genes)), sign, identity + rows.row_squares())
+        return self._dense.mix(0, power, len(self._ridge), gene_side=True)
+
+    def _dense_power(self, power: float) -> Factor:
+        identity, sign, operator = self._dense_mix(power)
+        rows = Panels.of(operator.times(np.eye(len(self._ridge))), label="Factoring")
+        return Factor(rows, np.ones(len(self._ridge)), sign, identity + rows.row_squares())
 
 
 Model = TowardIdentity | TowardTarget
