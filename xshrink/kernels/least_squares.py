@@ -154,7 +154,8 @@ def residual_powers(residuals: Array, weights: Array, within: Sequence[Array] = 
     """Two rows: each gene's sums of squared and fourth powers."""
     powers = np.empty((2, len(residuals)))
     if within:
-        _sum_cell_powers(residuals, weights, *map(frozen, within), powers)
+        m2, m3, m4 = map(frozen, within)
+        _sum_cell_powers(residuals, weights, m2, m3, m4, powers)
     else:
         _sum_powers(residuals, weights, powers)
     return powers

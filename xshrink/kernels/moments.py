@@ -177,7 +177,7 @@ def _dense_by_sample(block: Array, order: Array, starts: Array, weights: Array, 
 
 
 @compiled
-def _add(cells: Array, at: int, value: float, w: float) -> None:
+def _add(cells: Array, at: int | np.uint64, value: float, w: float) -> None:
     if np.isnan(value):
         cells[at, _ABSENT] += w
         cells[at, _ABSENT_SQUARES] += w * w
