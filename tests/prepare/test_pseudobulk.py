@@ -79,3 +79,10 @@ def test_groups_whose_labels_would_collide_stay_apart():
     x = labelled(np.array([[1, 2]])).assign_coords(u=("sample", ["a_b", "a"]), v=("sample", ["c", "b_c"]))
     result = xs.pseudobulk(x, ["u", "v"], min_cells=1)
     assert result.to_pandas().to_dict("list") == {"'a', 'b_c'": [2], "'a_b', 'c'": [1]}
+
+
+def test_summing_logs_draws_a_warning_and_small_counts_do_not():
+    x = cells(100).clip(max=9).astype(np.float32)
+    xs.pseudobulk(x, "donor")
+    with pytest.warns(UserWarning, match="as on a log scale"):
+        xs.pseudobulk(xs.log_normalize(x), "donor")

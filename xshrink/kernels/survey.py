@@ -10,7 +10,8 @@ from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_
 from xshrink.kernels.sparse import Block, SparseBlock
 from xshrink.kernels.stored import stored_arrays
 
-_LARGEST_LOG = 25  # no logarithm of a count or an intensity exceeds this
+LARGEST_LOG = 25  # no logarithm of a count or an intensity exceeds this
+TELLING_GENES = 100  # fewer say too little about the scale
 
 
 class GeneSurvey(NamedTuple):
@@ -28,7 +29,7 @@ class GeneSurvey(NamedTuple):
 
     @property
     def looks_logged(self) -> bool:
-        return self.fractional and not self.large and len(self.missing) >= 100
+        return self.fractional and not self.large and len(self.missing) >= TELLING_GENES
 
 
 def survey_block(block: Block, floors: Array | None = None, with_moments: bool = False) -> tuple[GeneSurvey, Array]:
@@ -47,7 +48,7 @@ def survey_block(block: Block, floors: Array | None = None, with_moments: bool =
         low, high = stored.min(initial=0), stored.max(initial=0)
     if low < 0:
         negative = _count(block, stored < 0)
-    large = bool(high > _LARGEST_LOG)
+    large = bool(high > LARGEST_LOG)
     fractional = not large and stored.dtype.kind == "f" and _any_fraction(frozen(floating(stored).ravel("K")))
     return GeneSurvey(expressed, negative, missing, large, fractional, moments), _totals(block, stored)
 
@@ -73,7 +74,7 @@ def _count(block: Block, marked: Array) -> Array:
     matrix = block.matrix
     if matrix.format == "csc":
         return np.bincount(matrix.indices[marked], minlength=len(block))
-    return np.diff(np.searchsorted(np.flatnonzero(marked), matrix.indptr))
+    return np.asarray(np.diff(np.searchsorted(np.flatnonzero(marked), matrix.indptr)))
 
 
 def _count_reaching(block: Block, floors: Array) -> Array:

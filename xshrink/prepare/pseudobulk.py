@@ -9,7 +9,9 @@ import xarray as xr
 
 from xshrink import labels
 from xshrink.blocks.grouping import sum_samples
+from xshrink.blocks.reduce import is_lazy
 from xshrink.kernels.arrays import Array
+from xshrink.kernels.survey import LARGEST_LOG, TELLING_GENES
 from xshrink.prepare.common import LIBRARY_SIZE, like
 
 
@@ -56,7 +58,11 @@ def pseudobulk(x: xr.DataArray, by: Any, *, min_cells: int = 10) -> xr.DataArray
         samples[name] = samples[name].cat.remove_unused_categories()
     if LIBRARY_SIZE in members:
         samples[LIBRARY_SIZE] = np.bincount(groups[cells], pd.to_numeric(members[LIBRARY_SIZE], errors="coerce"))
-    return like(x, sum_samples(data.values, groups, len(samples)), data.genes, samples)
+    sums = sum_samples(data.values, groups, len(samples))
+    if not is_lazy(sums) and len(sums) >= TELLING_GENES and (sums / sizes).max() <= LARGEST_LOG and (sums % 1).any():
+        message = "pseudobulk needs counts, but these values are small fractions, as on a log scale."
+        warnings.warn(f"{message} An AnnData often keeps its counts in a layer, or in raw.", stacklevel=2)
+    return like(x, sums, data.genes, samples)
 
 
 def _keys(cells: pd.DataFrame, by: Any) -> pd.DataFrame:
