@@ -119,6 +119,7 @@ def rand(seeds=30):
         "V / n": lambda count, seed: xs.ShrinkageKMeans(count, covariance="centroid", random_state=seed),
     }
     print(f"| Data | {' | '.join(methods)} |\n|---|{'---|' * len(methods)}")
+    warnings.simplefilter("ignore", ConvergenceWarning)  # with the paper's V, an occasional run never settles
     means = []
     for name, draw in clustering_cases().items():
         scores = np.empty((seeds, len(methods)))

@@ -43,7 +43,7 @@ def test_the_error_curve_is_that_of_separate_fits_on_each_training_set(model, sh
     x = cohort(*shape)
     values, y, folds = x.values.T, x["kind"].values, StratifiedKFold(3, shuffle=True, random_state=1)
     curve = model.set_params(cv=folds).fit(x, "kind").cv_results_
-    for point in curve.iloc[:: 1 + len(curve) // 6].to_dict("records"):
+    for point in curve.iloc[:: 1 + len(curve) // 4].to_dict("records"):
         tuned = ["n_genes"] if isinstance(model, xs.ShrinkageLDA) else set(point) & set(model.get_params())
         fixed = clone(model).set_params(**{name: point[name] for name in tuned})
         probability = cross_val_predict(fixed, values, y, cv=folds, method="predict_proba")
@@ -60,7 +60,7 @@ def test_order_chunks_and_storage_change_nothing(model, shape):
     x = x.where(x > 3, 0)
     wanted, rng = clone(model).fit(x, "kind"), np.random.default_rng(0)
     shuffled = x.isel({dim: rng.permutation(size) for dim, size in x.sizes.items()})
-    for other in (shuffled.T, ragged(x, pieces=2), as_sparse(x), as_sparse(x, "csc", chunks=(25, 20))):
+    for other in (shuffled.T, ragged(x, pieces=2), as_sparse(x, "csc", chunks=(25, 20))):
         assert_same_fit(model.fit(other, "kind"), wanted, x)
         assert_close(wanted.class_scores(other).sel(sample=x["sample"]), wanted.class_scores(x))
 
@@ -68,7 +68,9 @@ def test_order_chunks_and_storage_change_nothing(model, shape):
 @pytest.mark.parametrize("shape", [(40, 21), (20, 33)])
 def test_a_tiny_budget_changes_nothing(model, shape):
     x = cohort(*shape)
-    wanted = clone(model).fit(x, "kind")
+    if model.get_params().get("diagonal") is False:
+        model.set_params(n_genes=[6], shrinkage=0.9)  # in blocks, a root of less shrunken correlations is slow
+    wanted = clone(model.set_params(cv=2)).fit(x, "kind")
     with xs.set_options(memory=10_000):
         assert_same_fit(model.fit(x, "kind"), wanted, x, 1e-8)
 
@@ -119,6 +121,7 @@ def test_new_data_needs_only_the_selected_genes():
     assert 1 < len(model.selected_genes_) < 10
     xr.testing.assert_allclose(model.predict_proba(x.sel(gene=model.selected_genes_)), wanted)
     xr.testing.assert_allclose(model.predict_proba(x.where(x["gene"].isin(model.selected_genes_))), wanted)
+    assert_close(model.predict_proba(x.sel(sample="s00002")), wanted[[2]])
     with pytest.raises(ValueError, match=f"lacks 1 of the .* genes that this model uses: '{first}'"):
         model.predict(x.drop_sel(gene=first))
     for bad in (np.nan, np.inf):

@@ -68,6 +68,8 @@ def test_each_sample_is_predicted_by_a_model_tuned_without_it():
     assert result["group_annotation"].values.tolist() == x["group"].values.tolist()
     again = xs.cross_validate(model, x[::-1, ::-1].chunk(sample=20), "group", cv=5)
     xr.testing.assert_allclose(again.sortby(["sample", "gene"]), result)
+    frame = xs.cross_validate(model, x.T.to_pandas()[::-1], x["group"].values[::-1], cv=5)
+    assert_close(frame["probability"].sel(sample=x["sample"].values), result["probability"])
 
 
 def patients():

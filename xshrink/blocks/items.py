@@ -74,7 +74,8 @@ class Items(ABC):
         for cluster, members in enumerate(memberships):
             clusters[members] = cluster
         moments = self.moments(clusters, len(memberships))
-        return list(map(diagonal_shape, moments.mean, moments.m2, moments.m4, map(len, memberships)))
+        means = map(np.copy, moments.mean)  # a view would keep all the moments for as long as its shape is remembered
+        return list(map(diagonal_shape, means, moments.m2, moments.m4, map(len, memberships)))
 
 
 class _Resident(Items):

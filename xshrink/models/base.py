@@ -81,7 +81,9 @@ class Model(BaseEstimator):  # type: ignore[misc]
         known = self.result_.indexes[features]
         if isinstance(x, pd.DataFrame) and self.result_.attrs["labelled"]:
             x = xr.DataArray(x.to_numpy(), {"sample": x.index.to_numpy(), "gene": x.columns.to_numpy()})
-        data = labels.expression(x) if isinstance(x, xr.DataArray) else self._plain(x, reset=False, features=features)
+        if isinstance(x, xr.DataArray) and x.dims == (features,):
+            x = x.expand_dims("sample" if features == "gene" else "gene")
+        data = labels.expression(x) if isinstance(x, xr.DataArray) else self._plain(x, reset=False)
         values, offered, items = oriented(data, features)
         if not isinstance(x, xr.DataArray):
             return values, items, needed
@@ -95,16 +97,22 @@ class Model(BaseEstimator):  # type: ignore[misc]
             )
         return values, items, rows
 
-    def _plain(self, x: Any, reset: bool, features: str = "gene") -> labels.Expression:
-        """Samples x genes in any form that scikit-learn takes, or as a Dask array, labelled by position."""
+    def _plain(self, x: Any, reset: bool) -> labels.Expression:
+        """Samples x genes in any form that scikit-learn takes, or as a Dask array."""
         if isinstance(x, xr.Dataset):
             labels.expression(x)
         lazy = is_lazy(x) and getattr(x, "ndim", 0) == 2
-        x = validate_data(self, x, reset=reset, skip_check_array=lazy, accept_sparse=("csr", "csc"), dtype="numeric")
-        values = (SparseBlock(x) if scipy.sparse.issparse(x) else x).T
+        rows = validate_data(self, x, reset=reset, skip_check_array=lazy, accept_sparse=("csr", "csc"), dtype="numeric")
+        values = (SparseBlock(rows) if scipy.sparse.issparse(rows) else rows).T
         names = getattr(self, "feature_names_in_", None)
         genes = pd.DataFrame(index=pd.Index(range(len(values)) if names is None else names, name="gene"))
-        return labels.Expression(values, genes, pd.DataFrame(index=pd.RangeIndex(values.shape[1], name="sample")))
+        return labels.Expression(values, genes, plain_samples(x, values.shape[1]))
+
+
+def plain_samples(x: Any, count: int) -> pd.DataFrame:
+    """The rows of plain input, labelled by a DataFrame's index if that tells them apart, and else by position."""
+    named = isinstance(x, pd.DataFrame) and x.index.is_unique and x.index.nlevels == 1
+    return pd.DataFrame(index=(x.index if named else pd.RangeIndex(count)).rename("sample"))
 
 
 def oriented(data: labels.Expression, features: str) -> tuple[Any, pd.DataFrame, pd.DataFrame]:

@@ -31,7 +31,7 @@ class RegularizedLDA(LinearClassifier):
         From 0 to below 1, or a list to choose from by cross-validation. By default, 10 even steps from 0 to 0.99.
     delta
         A number or a list, in the units of the coefficients. By default, for each ``alpha``, 10 even steps from 0
-        toward its largest coefficient, so that the grid suits any scale of data.
+        toward its largest coefficient.
     target
         T: the ``"identity"``, or the ``"diagonal"`` of S.
     cv, scoring, random_state

@@ -13,7 +13,7 @@ from sklearn.utils.validation import has_fit_parameter
 from xshrink import labels
 from xshrink.blocks.progress import progress_bar
 from xshrink.kernels.arrays import Array
-from xshrink.models.base import annotated
+from xshrink.models.base import annotated, plain_samples
 from xshrink.models.classifier import LinearClassifier
 from xshrink.models.splits import assign_folds, class_codes, sample_values
 
@@ -94,11 +94,11 @@ def cross_validate(
 
 def _by_sample(x: Any, keep_labels: bool) -> tuple[Any, pd.DataFrame]:
     """The data with samples in rows, and their table."""
-    if isinstance(x, xr.DataArray):
+    if isinstance(x, xr.DataArray | xr.Dataset):
         data = labels.expression(x)
         return data.to_xarray().T if keep_labels else np.asarray(data.values).T, data.samples
     rows = x.tocsr() if scipy.sparse.issparse(x) else x if hasattr(x, "shape") else np.asarray(x)
-    return rows, pd.DataFrame(index=pd.RangeIndex(rows.shape[0], name="sample"))
+    return rows, plain_samples(x, rows.shape[0])
 
 
 def _take(rows: Any, positions: Array) -> Any:
