@@ -1,3 +1,4 @@
+from . import plot as plot
 from .blocks.options import set_options as set_options
 from .estimators.covariance import ShrunkCovariance as ShrunkCovariance
 from .estimators.covariance import shrink_covariance as shrink_covariance

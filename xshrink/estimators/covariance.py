@@ -21,6 +21,7 @@ from xshrink.kernels.measure import TIE
 from xshrink.kernels.shrinkage import Shrunk, shrunk_variances
 from xshrink.kernels.signed import signed_product
 from xshrink.kernels.targets import OWN_VARIANCES, TARGETS
+from xshrink.results.display import Description, Displayed, sweep_plan
 from xshrink.results.matrix import GeneMatrix
 
 
@@ -88,7 +89,7 @@ def _check_target(target: str, variance_shrinkage: float | None) -> None:
         raise ValueError(f"Target {target!r} has one intensity for the whole matrix. Leave variance_shrinkage out.")
 
 
-class ShrunkCovariance:
+class ShrunkCovariance(Displayed):
     """A shrunken covariance of genes, held as a diagonal plus a low-rank factor. See :func:`shrink_covariance`.
 
     A constant gene has no correlation with any other, and 1 on the diagonal.
@@ -182,8 +183,14 @@ class ShrunkCovariance:
         with np.errstate(divide="ignore"):
             return self._model().log_determinant() + float(np.log(self._variance).sum())
 
-    def __repr__(self) -> str:
-        return f"<ShrunkCovariance of {self.data.n_genes:,} genes from {self.data.n_samples:,} samples>"
+    def _description(self) -> Description:
+        facts = {
+            "target": self.target,
+            "shrinkage": "estimated by the fit" if self._shrinkage is None else self._shrinkage,
+            "covariates": ", ".join(self.covariates) or "none",
+        }
+        title = f"ShrunkCovariance of {self.data.n_genes:,} genes from {self.data.n_samples:,} samples"
+        return title, facts | sweep_plan(self.data.n_genes, self._row_bytes), None
 
     def to_stored(self) -> tuple[xr.Dataset, dict[str, Any]]:
         """The data and the design, which are smaller than any matrix and give the fit again."""
@@ -199,6 +206,10 @@ class ShrunkCovariance:
     def from_stored(cls, stored: xr.Dataset, settings: dict[str, Any]) -> "ShrunkCovariance":
         design = Design(stored["xshrink_weights"].values, stored["xshrink_basis"].values)
         return cls(labels.expression(stored["xshrink_expression"]), design, **settings)
+
+    @property
+    def _row_bytes(self) -> int:
+        return 8 * min(self.data.n_genes, self.data.n_samples)
 
     @property
     def _variance(self) -> Array:
@@ -228,7 +239,7 @@ class ShrunkCovariance:
         return self._inverse() if power == -1 else self._model().power(power)
 
     def _matrix(self, name: str, make: Callable[[], Tiled]) -> GeneMatrix:
-        return GeneMatrix(name, self.genes, make)
+        return GeneMatrix(name, self.genes, make, self._row_bytes)
 
     def _per_gene(self, name: str, values: Array) -> xr.DataArray:
         return labels.dataset({name: ("gene", values)}, self.genes)[name]

@@ -66,7 +66,7 @@ def mutual_information(
     array([[0.6931, 0.    ]])
     """
     estimator = Estimator.of(x, bins, binning, target, shrinkage, covariates)
-    return GeneMatrix("mutual_information", estimator.data.genes, estimator.tiled)
+    return GeneMatrix("mutual_information", estimator.data.genes, estimator.tiled, estimator.data.n_samples)
 
 
 @dataclass(frozen=True)

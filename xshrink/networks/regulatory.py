@@ -63,7 +63,8 @@ def regulatory_scores(x: xr.DataArray, *, regulators: Any = None, covariates: An
     """
     checked = shrink_covariance(x, covariates=covariates)
     rows = labels.regulator_positions(checked.genes, regulators)
-    return GeneMatrix("regulatory_score", checked.genes, partial(_scores, checked.data, checked.design, rows))
+    make = partial(_scores, checked.data, checked.design, rows)
+    return GeneMatrix("regulatory_score", checked.genes, make, 24 * min(checked.data.values.shape))
 
 
 def _scores(data: labels.Expression, design: Design, regulators: Array | None) -> Tiled:

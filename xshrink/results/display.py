@@ -10,11 +10,13 @@ from dask.utils import format_bytes
 
 from xshrink.blocks.plan import current_plan
 
+Description = tuple[str, Mapping[str, Any], pd.DataFrame | None]
+
 
 class Displayed:
     """Gives a class both reprs from one description."""
 
-    def _description(self) -> tuple[str, Mapping[str, Any], pd.DataFrame | None]:
+    def _description(self) -> Description:
         """A title, named facts, and perhaps a few rows. It must compute nothing."""
         raise NotImplementedError
 

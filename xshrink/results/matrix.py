@@ -20,10 +20,11 @@ from xshrink.blocks.sweep import Tiled
 from xshrink.blocks.tasks import Kept
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.selection import Pairs
+from xshrink.results.display import Description, Displayed, sweep_plan
 from xshrink.results.network import Network, count_pairs, oriented
 
 
-class GeneMatrix:
+class GeneMatrix(Displayed):
     """A symmetric matrix over genes, whose values are computed in tiles when they are asked for.
 
     A pair's strength is its absolute value. Strengths within 1e-12 are tied, ties follow the sorted labels,
@@ -37,8 +38,9 @@ class GeneMatrix:
         The genes and their annotations.
     """
 
-    def __init__(self, name: str, genes: pd.DataFrame, make: Callable[[], Tiled]) -> None:
-        self.name, self.genes = name, genes
+    def __init__(self, name: str, genes: pd.DataFrame, make: Callable[[], Tiled], row_bytes: int = 8) -> None:
+        """``row_bytes`` is the size of each gene's operand, from which the plan is shown before ``make`` runs."""
+        self.name, self.genes, self.row_bytes = name, genes, row_bytes
         self.tiled: Kept[Tiled] = Kept(make)
 
     @property
@@ -134,13 +136,29 @@ class GeneMatrix:
         below. Rows count their diagonal as 0 and have the number of genes as divisor. The matrix is swept once
         for those, when a value is first needed.
         """
-        return GeneMatrix("clr", self.genes, partial(_context, self.tiled))
+        return GeneMatrix("clr", self.genes, partial(_context, self.tiled), self.row_bytes)
 
     def score(self, known: Any, *, regulators: Any = None, k: int | None = None) -> Any:
-        """How well the pairs' strengths rank a table of ``known`` edges, such as by AUROC and average precision.
+        """Score the ranking of pairs by strength against known edges, in two sweeps.
 
-        With ``regulators``, only pairs that have one are ranked. ``k`` is the number of strongest pairs
-        whose precision is reported.
+        Parameters
+        ----------
+        known
+            A table with the columns ``regulator`` and ``target`` is directed: ordered pairs are scored, and both
+            orders of a pair have its strength, as in the DREAM challenges. A table with ``source`` and ``target``,
+            a ``Network`` or a list of pairs is undirected: each pair is scored once. Any other pair counts as
+            false. Edges of absent genes are left out, with a warning.
+        regulators
+            Score only the pairs that start at one of these genes or, if undirected, that have one.
+        k
+            How many of the strongest pairs ``precision_at_k`` covers; by default as many as there are known edges.
+
+        Returns
+        -------
+        pandas.Series
+            ``aupr`` (average precision), ``auroc`` (0.5 by chance), ``precision_at_k``, ``chance`` (the share of
+            pairs that are known, which is the chance level of both precisions), ``k``, ``known`` and ``pairs``.
+            Tied pairs share their rank.
         """
         from xshrink.results.scoring import score_matrix  # which imports this module
 
@@ -165,8 +183,8 @@ class GeneMatrix:
                 count += len(pairs.value)
         return count
 
-    def __repr__(self) -> str:
-        return f"<GeneMatrix {self.name}: {len(self.genes):,} x {len(self.genes):,} genes>"
+    def _description(self) -> Description:
+        return f"GeneMatrix of {self.name}", sweep_plan(len(self.genes), self.row_bytes), None
 
     def _labelled(self, values: Any, rows: pd.DataFrame, columns: pd.DataFrame) -> xr.DataArray:
         coords = labels.coordinates(rows, "gene", "_0") | labels.coordinates(columns, "gene", "_1")

@@ -15,12 +15,13 @@ from xshrink.extras import require
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.selection import Pairs, strongest_first
+from xshrink.results.display import Description, Displayed
 
 _EDGE = "xshrink_edge"
 
 
 @dataclass(eq=False, repr=False)
-class Network:
+class Network(Displayed):
     """Edges between genes.
 
     Attributes
@@ -109,25 +110,21 @@ class Network:
         export_network(self, path, format, labels, overwrite)
 
     def score(self, known: Any, *, regulators: Any = None, k: int | None = None) -> Any:
-        """How well the edges, strongest first, recover known ones.
+        """How well the edges, strongest first, recover known ones, as in :meth:`GeneMatrix.score`.
 
-        Parameters
-        ----------
-        known
-            The true edges, as a table whose first two columns are their ends.
-        regulators
-            Count only the pairs that have one of these genes.
-        k
-            The number of strongest edges whose precision is reported.
+        Pairs without an edge tie in last place, and ``regulators`` are by default the network's own. The
+        Series also has the ``precision`` and ``recall`` of the network as a whole.
         """
         from xshrink.results.scoring import score_network
 
         return score_network(self, known, regulators=regulators, k=k)
 
-    def __repr__(self) -> str:
-        stages = ", ".join(f"{count:,} {stage}" for stage, count in self.summary["pairs"].items())
-        head = f"<Network of {len(self.genes):,} genes and {len(self):,} edges>\nPairs: {stages}"
-        return f"{head}\n{self.edges.head() if len(self) else self.summary.get('reason', '')}"
+    def _description(self) -> Description:
+        facts = {name: value for name, value in self.summary.items() if value not in (None, [], False)}
+        facts = {name: f"{value:.4g}" if isinstance(value, float) else value for name, value in facts.items()}
+        facts["pairs"] = ", ".join(f"{count:,} {stage}" for stage, count in self.summary["pairs"].items())
+        title = f"Network of {len(self.genes):,} genes and {len(self):,} edges"
+        return title, facts, self.edges.head() if len(self) else None
 
     def to_stored(self) -> tuple[xr.Dataset, dict[str, Any]]:
         variables = {f"{_EDGE}_{name}": (_EDGE, column.to_numpy()) for name, column in self.edges.items()}
