@@ -32,11 +32,11 @@ def test_limma_on_simulated_data_with_gaps():
     )
     wanted = read_table(folder / "limma.tsv")
     result = xs.linear_model(complete, "~ group + age + batch", method="moderated").sel(coefficient="age", term="batch")
-    assert_close(result[["statistic", "p_value", "f_statistic", "f_p_value"]].to_array(), wanted.iloc[:, 1:5].T)
+    assert_close(result[["statistic", "p_value", "f_statistic", "f_p_value"]].to_dataarray(), wanted.iloc[:, 1:5].T)
     result = xs.differential_expression(
         gaps, "group", ("b", "a"), covariates=["age", "batch"], method="moderated", trend=True
     )
-    assert_close(result[["statistic", "p_value"]].to_array(), wanted.iloc[:, 5:].T)
+    assert_close(result[["statistic", "p_value"]].to_dataarray(), wanted.iloc[:, 5:].T)
 
 
 def columns_of(x, formula):
@@ -70,7 +70,7 @@ def test_each_gene_gets_least_squares_on_its_own_values(formula, gaps, memory, n
         f = (((y - smaller @ np.linalg.pinv(smaller) @ y) ** 2).sum() - squares) / len(last_term) / (squares / df)
         found = result.isel(gene=gene, term=-1)
         assert_close(
-            found[["effect", "statistic", "p_value"]].to_array(), [b, t, 2 * scipy.stats.t.sf(abs(t), df)], 1e-8
+            found[["effect", "statistic", "p_value"]].to_dataarray(), [b, t, 2 * scipy.stats.t.sf(abs(t), df)], 1e-8
         )
         assert_close([found["f_statistic"], found["f_p_value"]], [f, scipy.stats.f.sf(f, len(last_term), df)], 1e-8)
 
@@ -139,4 +139,4 @@ def test_a_bad_formula_is_named(formula, options, message):
 
 def test_counts_are_refused():
     with pytest.raises(ValueError, match="raw counts"):
-        xs.linear_model(cohort().round(), "~ age")
+        xs.linear_model(abs(cohort()).round(), "~ age")

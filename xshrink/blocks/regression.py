@@ -125,7 +125,7 @@ def _fit_by_samples(values: Any, model: Model) -> Fitted:
 def _fit_in_two_passes(values: Any, model: Model, n_levels: int) -> Fitted | None:
     """Coefficients, then residuals. None if values are missing, since each such gene needs its own design."""
     used = model.cells >= 0
-    levels = np.where(used, 0 if model.levels is None else model.levels[model.cells], -1).astype(np.int32)
+    levels = np.where(used, 0 if model.levels is None else model.levels[model.cells].astype(np.int32), -1)
     projections = [model.projection(side) for side in range(model.n_sides)]
     vectors = np.hstack([projection.directions.T for projection in projections])[model.cells]
     first = summarise_groups(values, levels, n_levels, vectors).get("Fitting")
