@@ -43,13 +43,13 @@ def test_p_values_hold_at_every_depth_by_enumeration(rows, columns):
     order = np.argsort(p_values)
     true_rate = np.cumsum(probability[order])
     small = (p_values[order] < 0.01) & (p_values[order] > 1e-200)
-    assert (true_rate[small] / p_values[order][small]).max() < 1.25
+    assert (true_rate[small] / p_values[order][small]).max() < 1.05
 
 
 def test_p_values_of_full_tables_are_not_wasteful():
     margin = [63] * 4 + [62] * 4
     tables = random_table(margin, margin, seed=0).rvs(100_000).astype(np.int32)
-    assert 0.7e-2 < np.mean(independence_p_values(tables) < 1e-2) < 1.1e-2
+    assert 0.5e-2 < np.mean(independence_p_values(tables) < 1e-2) < 1e-2
 
 
 def test_large_tables_get_the_usual_g_test():

@@ -115,7 +115,7 @@ def test_quadratic_circular_and_sparse_dependences_are_found():
     x, rng = independent("mix", 200, 500, 0), np.random.default_rng(1)
     angle, active = rng.uniform(0, 2 * np.pi, 500), rng.random(500) < 0.05
     x[1] = x[0] ** 2 + rng.normal(0, 0.7, 500)
-    x[2:4] = [np.sin(angle), np.cos(angle)] + rng.normal(0, 0.15, (2, 500))
+    x[2:4] = np.array([np.sin(angle), np.cos(angle)]) + rng.normal(0, 0.15, (2, 500))
     x[4:6] = rng.poisson(np.where(active, 2, 0.01), (2, 500))
     assert positions(xs.aracne(x)) == {frozenset(pair) for pair in [(0, 1), (2, 3), (4, 5)]}
 

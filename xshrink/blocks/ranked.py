@@ -1,5 +1,6 @@
 """Bins and rank correlations of genes in any chunking, a block of whole genes at a time."""
 
+import operator
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -56,7 +57,7 @@ class WholeGenes:
         else:
             ranks = np.concatenate(run(rank, self._blocks(), "Ranking", local=True))
         n_genes, n = self._values.shape
-        found = summarise(ranks, partial(_products, first, second), np.add, None).get("Correlating")
+        found = summarise(ranks, partial(_products, first, second), operator.add, None).get("Correlating")
         sums, squares, products = np.split(found, [n_genes, 2 * n_genes])
         scale = inverse_root(squares - sums**2 / n)
         correlation: Array = (products - sums[first] * sums[second] / n) * scale[first] * scale[second]

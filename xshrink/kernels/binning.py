@@ -21,7 +21,8 @@ def parts(block: Block) -> Iterator[slice]:
 
 def doubled_ranks(values: Array) -> Array:
     """For each value, the number in its row that are smaller plus the number that are not larger."""
-    return (2 * average_ranks(values) - 1).astype(np.int32)
+    ranks: Array = (2 * average_ranks(values) - 1).astype(np.int32)
+    return ranks
 
 
 def _sparse_rows(block: SparseBlock) -> Iterator[tuple[Array, Array]]:

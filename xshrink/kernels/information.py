@@ -102,14 +102,15 @@ def _aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     size = int(np.prod(shape)) * np.dtype(dtype).itemsize
     raw = np.zeros(size + LANES, np.uint8)
     start = -raw.ctypes.data % LANES
-    return raw[start : start + size].view(dtype).reshape(shape)
+    aligned: Array = raw[start : start + size].view(dtype).reshape(shape)
+    return aligned
 
 
 def _series(degree: int) -> tuple[float, ...]:
     """P such that log m = s (2 + z P(z)), for m within a factor of root 2 of 1, s = (m-1)/(m+1), z = s^2."""
     taylor = np.polynomial.Polynomial(2 / np.arange(3, 33, 2))
     fitted = np.polynomial.Chebyshev.interpolate(taylor, degree, domain=[0, (3 - 8**0.5) ** 2])
-    return tuple(fitted.convert(kind=np.polynomial.Polynomial).coef.tolist())
+    return tuple(np.real(fitted.convert(kind=np.polynomial.Polynomial).coef).tolist())
 
 
 _C0, _C1, _C2, _C3, _C4 = _series(4)  # to 1e-13

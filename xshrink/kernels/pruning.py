@@ -117,8 +117,9 @@ def unrefuted(by_witness: Array, lists: Array, first: int, ranks: tuple[Array, A
     the witness, the gene, and whether the pair is already sure to stay.
     """
     found = np.empty((len(lists) * by_witness.shape[1], 3), np.int32)
-    order = (frozen(rank, np.int32) for rank in ranks)
-    return found[: _unrefuted(frozen(by_witness), frozen(lists), first, *order, *map(frozen, bars), found)].copy()
+    order = frozen(ranks[0], np.int32), frozen(ranks[1], np.int32)
+    limits = frozen(bars.sure), frozen(bars.maybe)
+    return found[: _unrefuted(frozen(by_witness), frozen(lists), first, *order, *limits, found)].copy()
 
 
 @compiled

@@ -28,10 +28,10 @@ def inlined(function: Function) -> Function:
     return cast(Function, numba.njit(fastmath={"contract", "nsz"}, error_model="numpy", **options)(function))
 
 
-class _Vector(types.Type):
+class _Vector(types.Type):  # type: ignore[misc]
     def __init__(self, element: Any, count: int) -> None:
         self.element, self.count = element, count
-        super().__init__(f"xshrink.Vector({element} x {count})")  # type: ignore[no-untyped-call]
+        super().__init__(f"xshrink.Vector({element} x {count})")
 
 
 _BITS = _Vector(types.int64, LANES // 8)
@@ -165,7 +165,7 @@ def split(_: Any, vector: Any) -> Any:
         )
         return context.make_tuple(builder, signature.return_type, [builder.bitcast(mantissa, layout), exponent])
 
-    return types.UniTuple(vector, 2)(vector), build  # type: ignore[no-untyped-call]
+    return types.UniTuple(vector, 2)(vector), build
 
 
 def _define(function: Any, on_bits: str | None, on_floats: str | None = None) -> None:
@@ -180,7 +180,7 @@ def _define(function: Any, on_bits: str | None, on_floats: str | None = None) ->
     def choose(a, b):  # type: ignore[no-untyped-def]  # numba wants the signature of what is returned
         return (lambda a, b: apply(a, b)) if isinstance(a, _Vector) or isinstance(b, _Vector) else None
 
-    overload(function, jit_options={"forceinline": True})(choose)  # type: ignore[no-untyped-call]
+    overload(function, jit_options={"forceinline": True})(choose)
 
 
 _define(operator.and_, "and_")

@@ -1,5 +1,6 @@
 """ARACNE: from expression data to the significant dependences that no third gene explains."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -124,7 +125,7 @@ def aracne(
     return Network.from_pairs(pairs, data.genes, summary, rank=rank, columns=columns, regulators=rows)
 
 
-def _subsamples(order: Array, count: int, seed: int) -> list[Any]:
+def _subsamples(order: Array, count: int, seed: int) -> list[Callable[[], Array]]:
     """For each subsample, a function that gives its positions. The draws follow the sorted labels."""
     return [partial(_draw, order, (seed, number)) for number in range(count)]
 
@@ -160,9 +161,10 @@ class _Search:
         return self._significant(found.pairs, {"p_value": found.p_values}, stages)
 
     def consensus(
-        self, matrix: Tiled, draws: list[Any], min_support: float, stages: dict[str, int]
+        self, matrix: Tiled, draws: list[Callable[[], Array]], min_support: float, stages: dict[str, int]
     ) -> tuple[Pairs, dict[str, Array]]:
-        n, keys, counts = matrix.n_genes, np.empty(0, np.int64), np.empty(0)
+        n, keys = matrix.n_genes, np.empty(0, np.int64)
+        counts: Array = np.empty(0)
         with progress_bar("Resampling", len(draws)) as bar:
             for draw in draws:
                 pairs, _ = self.network(_of_samples(matrix, draw()), {})
