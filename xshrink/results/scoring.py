@@ -46,6 +46,10 @@ def score_matrix(matrix: "GeneMatrix", known: Any, *, regulators: Any = None, k:
         pairs that are known, which is the chance level of both precisions), ``k``, ``known`` and ``pairs``.
         Tied pairs share their rank.
     """
+    return rank_matrix(matrix, known, regulators, k).scores()
+
+
+def rank_matrix(matrix: "GeneMatrix", known: Any, regulators: Any, k: int | None) -> "Ranking":
     truth = _Truth.of(matrix.genes, known, labels.regulator_positions(matrix.genes, regulators), k)
     tiled, whole_rows = matrix.tiled(), truth.directed and truth.rows is not None
     marks = truth.edges if whole_rows else truth.edges + truth.edges.T
@@ -56,7 +60,7 @@ def score_matrix(matrix: "GeneMatrix", known: Any, *, regulators: Any = None, k:
     def count(edges: Array) -> Array:
         return orders * interval_counts(tiled, edges, truth.rows, whole_rows)
 
-    return truth.scores(strengths, count, tiled.measure.tie)
+    return truth.ranking(strengths, count, tiled.measure.tie)
 
 
 def score_network(network: "Network", known: Any, *, regulators: Any = None, k: int | None = None) -> pd.Series:
@@ -65,6 +69,12 @@ def score_network(network: "Network", known: Any, *, regulators: Any = None, k: 
     ``regulators`` are by default the network's own. The result also has the ``precision`` and ``recall`` of
     the network as a whole.
     """
+    ranking, whole = rank_network(network, known, regulators, k)
+    return pd.concat([ranking.scores(), whole])
+
+
+def rank_network(network: "Network", known: Any, regulators: Any, k: int | None) -> tuple["Ranking", pd.Series]:
+    """The ranking, and the precision and recall of all edges together."""
     regulators = network.regulators if regulators is None else regulators
     truth = _Truth.of(network.genes, known, labels.regulator_positions(network.genes, regulators), k)
     source, target = (network.genes.index.get_indexer(network.edges[end]) for end in ("source", "target"))
@@ -74,10 +84,38 @@ def score_network(network: "Network", known: Any, *, regulators: Any = None, k: 
     scored = _is_scored(first, second, truth.rows, truth.directed)
     called = scipy.sparse.csr_array((strength[scored], (first[scored], second[scored])), shape=truth.edges.shape)
     found = called[truth.edges.nonzero()]
-    scores = truth.scores(found, partial(_count_called, called.data, truth.n_pairs), TIE)
+    ranking = truth.ranking(found, partial(_count_called, called.data, truth.n_pairs), TIE)
     hits = np.count_nonzero(found)
     whole = {"precision": hits / called.nnz if called.nnz else np.nan, "recall": hits / len(found)}
-    return pd.concat([scores, pd.Series(whole)])
+    return ranking, pd.Series(whole)
+
+
+@dataclass(frozen=True)
+class Ranking:
+    """Counts at each level of strength that a known edge has, weakest first."""
+
+    true: Array  # known edges at the level
+    tied: Array  # all pairs at the level
+    reached: Array  # all pairs at the level or above
+    n_pairs: int
+    k: int
+
+    def curve(self) -> tuple[Array, Array]:
+        """Recall and precision at each level, strongest first."""
+        found = np.cumsum(self.true[::-1])
+        return found / found[-1], found / self.reached[::-1]
+
+    def scores(self) -> pd.Series:
+        true, tied, reached, true_reached = self.true, self.tied, self.reached, np.cumsum(self.true[::-1])[::-1]
+        n_true, n_false = true.sum(), self.n_pairs - true.sum()
+        false_ahead = reached - true_reached - (tied - true) / 2
+        scores = {
+            "aupr": true @ (true_reached / reached) / n_true,
+            "auroc": 1 - true @ false_ahead / (n_true * n_false) if n_false else np.nan,
+            "precision_at_k": true @ np.clip((self.k - reached + tied) / tied, 0, 1) / self.k,
+            "chance": n_true / self.n_pairs,
+        }
+        return pd.Series({**scores, "k": self.k, "known": n_true, "pairs": self.n_pairs}, dtype=float)
 
 
 @dataclass(frozen=True)
@@ -108,13 +146,13 @@ class _Truth:
                 "Use one kind of id for both (see xs.relabel_genes), and check any regulators."
             )
         if absent := np.count_nonzero(~present):
-            warnings.warn(f"{absent:,} of {len(table):,} known edges have a gene that is absent.", stacklevel=4)
+            warnings.warn(f"{absent:,} of {len(table):,} known edges have a gene that is absent.", stacklevel=5)
         if k is not None:
             labels.check_count("k", k)
         edges = scipy.sparse.csr_array((np.ones(len(keys), np.int8), np.divmod(keys, n)), shape=(n, n))
         return cls(edges, directed, rows, n_pairs, min(k or len(keys), n_pairs))
 
-    def scores(self, strengths: Array, count: Callable[[Array], Array], tie: float) -> pd.Series:
+    def ranking(self, strengths: Array, count: Callable[[Array], Array], tie: float) -> Ranking:
         """``strengths`` are the known edges'; ``count`` gives the number of all pairs between any edges."""
         strengths = np.sort(strengths)
         margin = np.maximum(tie, 1e-14 * strengths)
@@ -122,16 +160,7 @@ class _Truth:
         starts = np.flatnonzero(np.append(True, low[1:] > high[:-1]))
         true = np.diff(starts, append=len(strengths))  # at each level of strength, weakest first
         counts = count(np.column_stack([low[starts], high[starts + true - 1]]).ravel())
-        tied, reached, true_reached = counts[1::2], np.cumsum(counts[::-1])[::-1][1::2], np.cumsum(true[::-1])[::-1]
-        n_true, n_false = len(strengths), self.n_pairs - len(strengths)
-        false_ahead = reached - true_reached - (tied - true) / 2
-        scores = {
-            "aupr": true @ (true_reached / reached) / n_true,
-            "auroc": 1 - true @ false_ahead / (n_true * n_false) if n_false else np.nan,
-            "precision_at_k": true @ np.clip((self.k - reached + tied) / tied, 0, 1) / self.k,
-            "chance": n_true / self.n_pairs,
-        }
-        return pd.Series({**scores, "k": self.k, "known": n_true, "pairs": self.n_pairs}, dtype=float)
+        return Ranking(true, counts[1::2], np.cumsum(counts[::-1])[::-1][1::2], self.n_pairs, self.k)
 
 
 def _edge_table(known: Any) -> tuple[pd.DataFrame, bool]:
