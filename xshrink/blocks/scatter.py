@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from xshrink.blocks.correlation import block_times, transposed_block_times
 from xshrink.blocks.gram import column_products, gram_of, sums_in_a_task
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.projection import sample_sums
@@ -85,7 +86,7 @@ class _SampleSide(Scatter):
             removed = vectors @ (along * (alpha / (1 - alpha + alpha * values))[:, None])
             combinations[self.train, place] = (contrasts - self._within(removed.T).T) / (1 - alpha)
         combinations = combinations.reshape(rows.shape[1], -1) * np.sqrt(rows.shape[1])
-        solved = np.concatenate(rows.each(_combined, combinations, label="Solving"))
+        solved = np.concatenate(rows.each(block_times, combinations, label="Solving"))
         return solved if scale is None else solved * scale[:, None] ** 2
 
     def spread(self, weights: Array, thresholds: Array) -> Array:
@@ -136,13 +137,13 @@ class _Blocked(Scatter):
         else:
             rows = Panels.of(self.values, partial(residuals, design=design))
             gram = gram_of(rows, scale)
-            small = rows.total(_projected, offsets * scale[:, None], label="Solving")
+            small = rows.total(transposed_block_times, offsets * scale[:, None], label="Solving")
         solutions = []
         for alpha in alphas:
             identity, sign, matrix = gram.mix(1 - alpha, -1, p, p <= n)
             product = matrix.twice(small)
             if p > n:
-                product = np.concatenate(rows.each(_combined, product, label="Solving")) * scale[:, None]
+                product = np.concatenate(rows.each(block_times, product, label="Solving")) * scale[:, None]
             solutions.append(identity * offsets + sign * product)
         return np.asarray(np.hstack(solutions) * (scale * _informative(self.summary))[:, None])
 
@@ -171,14 +172,6 @@ def _first_two(function: Callable[[Block, Array], Array], block: Block, operand:
 
 def _squares_within(class_means: Array, sums: Array, classes: Array) -> Array:
     return np.asarray(((sums - class_means[classes]) ** 2).sum(axis=0))
-
-
-def _projected(block: Array, span: slice, vectors: Array) -> Array:
-    return block.T @ vectors[span]
-
-
-def _combined(block: Array, _: slice, combinations: Array) -> Array:
-    return block @ combinations
 
 
 def _soft_products(block: Array, span: slice, weights: Array, thresholds: Array) -> Array:
