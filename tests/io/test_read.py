@@ -194,7 +194,8 @@ def test_text_over_http(site, tmp_path):
     (tmp_path / "x.csv.gz").write_bytes(gzip.compress(TABLE.to_csv().encode()))
     (tmp_path / "list.txt").write_text("g\nh\n")
     pd.DataFrame({"id": list("dcba"), "dose": [4, 3, 2, 1]}).to_excel(tmp_path / "sheet.xlsx", index=False)
-    for url in (f"{site}/x.csv.gz", f"{site}/stream/x.csv.gz?download=1"):
+    TABLE.to_csv(tmp_path / "x.csv.zip")
+    for url in (f"{site}/x.csv.gz", f"{site}/x.csv.zip", f"{site}/stream/x.csv.gz?download=1"):
         x = xs.read_expression(url, sample_table=f"{site}/sheet.xlsx")
         xr.testing.assert_identical(x, X.assign_coords(dose=("sample", [1, 2, 3, 4])))
     assert read_gene_list(f"{site}/list.txt") == ["g", "h"]

@@ -1,6 +1,7 @@
 import bz2
 import gzip
 import lzma
+import zipfile
 
 import numpy as np
 import pandas as pd
@@ -77,6 +78,17 @@ def test_compressed_tables_are_read_and_refused_when_cut_or_corrupt(read, suffix
             read(damaged, f"x.tsv.{suffix}")
 
 
+def test_a_zip_archive_must_hold_one_table(tmp_path):
+    with zipfile.ZipFile(tmp_path / "x.zip", "w") as archive:
+        archive.writestr("__MACOSX/._a.tsv", "junk")
+        archive.writestr("a.tsv", CLEAN)
+    assert_holds(xs.read_expression(tmp_path / "x.zip"))
+    with zipfile.ZipFile(tmp_path / "x.zip", "a") as archive:
+        archive.writestr("b.tsv", CLEAN)
+    with pytest.raises(ValueError, match="holds 2 files"):
+        xs.read_expression(tmp_path / "x.zip")
+
+
 def test_a_workbook_reads_as_a_table(tmp_path):
     pd.DataFrame(VALUES, GENES, SAMPLES).to_excel(tmp_path / "x.xlsx", startrow=2, startcol=1)
     assert_holds(xs.read_expression(tmp_path / "x.xlsx"))
@@ -147,6 +159,8 @@ def test_annotation_columns_are_not_samples(read):
     assert_holds(x, [[1, 2], [3, 4]], ["g", "h"], ["a", "b"])
     assert x["symbol"].values.tolist() == ["A", "B"]
     assert (x["entrez"].values[0], x["note"].values[0]) == ("7157", "two\nlines")
+    with pytest.warns(UserWarning, match="'a' are read as annotations"):
+        read("id,a,b\ng,-,1\nh,-,2\ni,2,3\n")
     with pytest.warns(UserWarning, match="'Mean' are read as annotations"):
         assert_holds(read("id,a,b,Mean\ng,1,3,2\n"), [[1, 3]], ["g"], ["a", "b"])
 

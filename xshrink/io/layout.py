@@ -84,6 +84,7 @@ def value_places(names: Sequence[Any], kinds: Sequence[str], places: list[int], 
         names[place]
         for place in fields
         if values[0] < place < values[-1]
+        or (kinds[place] == "mostly text" and not columns.is_known_field(names[place], transposed))
         or (kinds[place] != "text" and (place > values[0] or columns.plain_name(names[place]) in _MAY_BE_SAMPLES))
     ]
     if doubtful:

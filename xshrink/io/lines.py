@@ -5,6 +5,7 @@ import io
 import re
 import unicodedata
 import warnings
+import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
@@ -14,7 +15,6 @@ from typing import Any
 
 import fsspec.core
 import fsspec.utils
-import pandas as pd
 
 from xshrink.blocks.location import Location
 from xshrink.extras import require
@@ -39,6 +39,8 @@ def open_lines(location: Location) -> Iterator[Iterator[Line]]:
         name = name_of(location)
         if name.lower().endswith((".xlsx", ".xlsm")):
             file = _as_tabbed_text(file, location)
+        elif name.lower().endswith(".zip"):
+            file = _only_member(zipfile.ZipFile(io.BytesIO(file.read()) if streamed else file), location)
         elif compression := fsspec.utils.infer_compression(name):
             file = fsspec.core.compr[compression](file, mode="rb")
         try:
@@ -62,8 +64,17 @@ def _as_tabbed_text(file: Any, location: Location) -> io.BytesIO:
             message = f"{location} has {len(sheets)} sheets, and only the first, {sheets[0].title!r}, is read."
             warnings.warn(f"{message} To read another, move it to the front.", stacklevel=2)
         sheets[0].reset_dimensions()  # some programs record them wrongly
-        table = pd.DataFrame(list(sheets[0].values), dtype=object)
-    return io.BytesIO(table.to_csv(sep="\t", header=False, index=False).encode())
+        rows = list(sheets[0].values)
+    text, width = io.StringIO(), max(map(len, rows), default=0)
+    csv.writer(text, delimiter="\t").writerows([*row, *[None] * (width - len(row))] for row in rows)
+    return io.BytesIO(text.getvalue().encode())
+
+
+def _only_member(archive: zipfile.ZipFile, location: Location) -> Any:
+    names = [name for name in archive.namelist() if not name.endswith("/") and not name.startswith("__MACOSX/")]
+    if len(names) != 1:
+        raise ValueError(f"{location} holds {len(names):,} files, not one. Unpack it, and name those to read.")
+    return archive.open(names[0])
 
 
 def _numbered(text: io.TextIOWrapper) -> Iterator[Line]:
