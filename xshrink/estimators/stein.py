@@ -204,7 +204,7 @@ def _averaged(
 
 
 def _shrunk_means(genes: pd.Index, shrinkage: float | None, moments: Moments) -> tuple[Array, Array, Array]:
-    labels.refuse_infinite(genes, ~np.isfinite(moments.m2).all(axis=0))
+    labels.refuse_infinite(genes, ~np.isfinite(moments.m2.sum(axis=0)))
     count = moments.weight
     with np.errstate(invalid="ignore", divide="ignore"):
         means, variance = np.where(count > 0, moments.mean, np.nan), moments.m2 / (count * (count - 1))
@@ -270,7 +270,8 @@ def _like(array: xr.DataArray, values: Any, what: str, dim: Hashable) -> xr.Data
             raise ValueError(
                 f"{what} has {other.sizes[name]:,} entries along {name!r}, and estimate {array.sizes[name]:,}."
             )
-    return xr.DataArray(other.variable.astype(np.float64).set_dims(array.sizes).transpose(*array.dims))
+    missing = {name: size for name, size in array.sizes.items() if name not in other.dims}
+    return xr.DataArray(other.variable).astype(np.float64).expand_dims(missing).transpose(*array.dims)
 
 
 def _covariance_values(covariance: Any, estimate: xr.DataArray, dim: Hashable) -> Any:
