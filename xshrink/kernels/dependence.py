@@ -2,8 +2,8 @@
 
 The statistic is G = 2 n times the plain mutual information, whose tail falls at the rate of the chi-square's
 whatever the margins; Pearson's does not, for sparse tables. Two corrections make it hold in finite samples.
-Where its exact null mean exceeds the degrees of freedom, G is divided by the square of their ratio: the ratio
-itself fits the middle, but leaves small p-values up to 1.6 times too small. And the table's own
+Where its exact null mean exceeds the degrees of freedom, G is divided by their ratio, which fits the middle,
+and then again, without which small p-values are up to 1.6 times too small. And the table's own
 probability is added df + 1 times, for itself and its mirror images: a continuous tail misses those, and in a
 sparse table they are most of the answer.
 """
@@ -16,6 +16,7 @@ from scipy.special import chdtrc
 from xshrink.kernels.arrays import Array, compiled
 
 _REMEMBERED = 2**12
+_TAIL_EXCESS = 1.07  # caps the second division: a larger ratio comes from nearly empty cells, whose tails are light
 
 
 def independence_p_values(tables: Array, retained: float = 1.0, cut: float = 1.0) -> Array:
@@ -28,7 +29,8 @@ def independence_p_values(tables: Array, retained: float = 1.0, cut: float = 1.0
     p_values: Array = np.where(df > 0, chdtrc(np.maximum(df, 1), statistic), 1.0)
     small = np.flatnonzero((p_values <= cut) & (df > 0))
     mean, log_probability = _null_moments(tables[small])
-    tail = chdtrc(df[small], statistic[small] / np.maximum(mean / df[small], 1) ** 2)
+    excess = np.maximum(mean / df[small], 1)
+    tail = chdtrc(df[small], statistic[small] / (excess * np.minimum(excess, _TAIL_EXCESS)))
     p_values[small] = np.minimum(tail + (df[small] + 1) * np.exp(log_probability), 1)
     return p_values
 
