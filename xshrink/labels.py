@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xshrink.blocks.tasks import in_memory
 from xshrink.kernels.arrays import Array
 
 DIM_NAMES = {
@@ -97,7 +98,7 @@ def annotations(x: xr.DataArray | xr.Dataset, dim: str) -> pd.DataFrame:
             + ("xs.read_expression(x, duplicates=...) resolves that." if dim == "gene" else "Rename or drop them.")
         )
     columns = {
-        name: coord.variable.compute().data for name, coord in x.coords.items() if coord.dims == (dim,) and name != dim
+        name: in_memory(coord.variable.data) for name, coord in x.coords.items() if coord.dims == (dim,) and name != dim
     }
     plain = {name: v.astype(object) if v.dtype.kind == "T" else v for name, v in columns.items()}
     return pd.DataFrame(plain, index=index.rename(dim))

@@ -9,7 +9,7 @@ WAYS = {
     "numpy": lambda x: x,
     "sample-major": lambda x: x.T.copy(data=np.ascontiguousarray(x.T)).rename(gene="var", sample="obs"),
     "chunks": ragged,
-    "single values": lambda x: x.chunk(1),
+    "single values": lambda x: x.assign_coords(batch=("sample", range(9))).chunk(1),
     "csr": as_sparse,
     "csc chunks": lambda x: as_sparse(x, "csc", (-1, 4)),
 }

@@ -104,6 +104,13 @@ def compute(collection: Any, label: str) -> Any:
     return collection.compute()
 
 
+def in_memory(values: Any) -> Any:
+    """A small array that may be lazy, such as an annotation that ``chunk`` made so, without starting a job."""
+    if not dask.is_dask_collection(values):
+        return values
+    return values.compute() if active_client() else values.compute(scheduler="synchronous")
+
+
 class Kept(Generic[Result]):
     """A value made on first need and kept, and made again if the cluster that held it is no longer in use."""
 
