@@ -138,7 +138,7 @@ def examples(labels: Iterable[Any], most: int = 5) -> str:
 def as_list(labels: Any) -> list[Any]:
     """One label, or any collection of them, as a list."""
     if isinstance(labels, xr.DataArray):
-        labels = labels.values.tolist()
+        labels = pd.Index(np.ravel(labels).astype(object if labels.dtype.kind == "T" else labels.dtype))
     return list(labels) if isinstance(labels, Iterable) and not isinstance(labels, str) else [labels]
 
 

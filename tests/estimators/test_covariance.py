@@ -222,3 +222,12 @@ def test_nothing_is_read_until_needed_and_then_only_once(no_computing):
 def test_bad_input_is_refused_at_the_call(change, options, message):
     with pytest.raises(ValueError, match=message):
         xs.shrink_covariance(change(correlated(5, 6)), **options)
+
+
+def test_tiny_weights_are_not_taken_for_gaps_and_hide_none():
+    x = correlated(6, 40)
+    for centre in range(20):
+        assert xs.shrink_covariance(x, weights=np.exp(-((np.arange(40) - centre) ** 2) / 8)).shrinkage > 0
+    x[2, 39] = np.nan
+    with pytest.raises(ValueError, match="'g00002'"):
+        xs.shrink_covariance(x, weights=np.exp(-(np.arange(40) ** 2) / 8)).variance()

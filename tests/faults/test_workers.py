@@ -67,6 +67,14 @@ def test_a_worker_killed_in_each_phase_changes_nothing(cluster, tmp_path, monkey
     assert_close(xs.load("relative.zarr").to_xarray(), xs.shrink_covariance(x).correlation().to_xarray())
 
 
+def test_a_matrix_outlives_a_restart(cluster):
+    matrix = xs.shrink_covariance(xs.simulate(90, 20)).correlation()
+    with cluster.connect() as client:
+        before = matrix.network(top=9).edges
+        client.restart()
+        pd.testing.assert_frame_equal(matrix.network(top=9).edges, before)
+
+
 def test_a_worker_added_midway_takes_part(cluster):
     x = xs.simulate(900, 30)
     wanted = len(xs.shrink_covariance(x, shrinkage=0.1).correlation().network(threshold=0.5))

@@ -1,4 +1,6 @@
+import datetime
 import json
+import pickle
 
 import numpy as np
 import pandas as pd
@@ -17,6 +19,9 @@ def annotated():
         "Cell type": np.array([1, "a", 2.5, True], object),
         "zarr.json": [True, False, True, True],
         "stage": pd.Categorical(["II", None, "I", "II"], ["II", "I", "III"], ordered=True),
+        "age band": pd.cut([30, 50, 70, 50], [20, 40, 80]),
+        "born": np.array([datetime.date(1970, 1, day) for day in range(1, 5)]),
+        "barcode": np.array([b"AC", b"\xff", b"", b"T"], object),
         "visits": pd.array([1, None, 3, 4], "Int64"),
         "seen": pd.date_range("2020-01-01", periods=4, tz="Europe/Rome").array,
     }
@@ -147,11 +152,50 @@ def test_what_is_not_a_whole_store_is_refused(path):
         xs.load(path)
     assert not path.exists()
     xs.save(correlated(3, 4), path)
-    root = json.loads((path / "zarr.json").read_text())
-    root["attributes"]["xshrink"]["format"] = 99
-    (path / "zarr.json").write_text(json.dumps(root))
+    manifest = json.loads((path / "_xshrink/zarr.json").read_text())
+    manifest["attributes"]["format"] = 99
+    (path / "_xshrink/zarr.json").write_text(json.dumps(manifest))
     with pytest.raises(ValueError, match="newer xshrink"):
         xs.load(path)
     (path / "zarr.json").unlink()
     with pytest.raises(ValueError, match="not a finished"):
         xs.load(path)
+
+
+@pytest.mark.filterwarnings("ignore:Consolidated metadata")
+def test_what_xarray_made_of_a_store_is_not_taken_for_one(path, tmp_path):
+    x, copy = correlated(6, 6), tmp_path / "copy.zarr"
+    xs.save(x, path)
+    xr.open_zarr(path).transpose().drop_encoding().to_zarr(copy)
+    assert_close(xs.read_expression(copy), x)
+    xr.Dataset(coords={"batch": ("sample", np.arange(6))}).to_zarr(path, mode="a")
+    for changed in (copy, path):
+        with pytest.raises(FileExistsError, match="not an xshrink store"):
+            xs.save(x, changed, overwrite=True)
+
+
+def test_a_link_is_followed_and_odd_names_are_taken_literally(tmp_path):
+    real, link = tmp_path / "a::b [1]*.zarr", tmp_path / "link"
+    xs.save(correlated(3, 4), real)
+    link.symlink_to(real)
+    xs.save(correlated(3, 4) + 1, link, overwrite=True)
+    assert link.is_symlink()
+    assert_close(xs.load(real), correlated(3, 4) + 1)
+    with pytest.raises(ValueError, match="cannot contain"):
+        xs.save(correlated(3, 4), "memory://bucket/run*.zarr")
+
+
+def test_empty_directories_of_the_user_are_kept(tmp_path, monkeypatch):
+    (tmp_path / "figures").mkdir()
+    with pytest.raises(FileExistsError, match="not an xshrink store"):
+        xs.save(correlated(3, 4), tmp_path)
+    monkeypatch.chdir(tmp_path / "figures")
+    with pytest.raises(FileExistsError, match="working directory"):
+        xs.save(correlated(3, 4), ".")
+
+
+def test_matrices_can_be_pickled(path):
+    matrix = xs.shrink_covariance(correlated(6, 9)).precision()
+    xs.save(matrix, path)
+    for each in (matrix, xs.load(path)):
+        assert_close(pickle.loads(pickle.dumps(each)).to_xarray(), matrix.to_xarray())

@@ -8,6 +8,7 @@ from typing import Any
 
 import dask
 
+from xshrink.blocks.plan import workers_of
 from xshrink.blocks.progress import progress_bar
 from xshrink.blocks.scratch import Spilled
 
@@ -67,8 +68,7 @@ class _Placement:
         self.refresh()
 
     def refresh(self) -> None:
-        while not (threads := self.client.nthreads()):
-            self.client.wait_for_workers(1)
+        threads = {address: worker["nthreads"] for address, worker in workers_of(self.client).items()}
         self.threads, self.window = threads, _AHEAD * sum(threads.values())
 
     def submit(self, function: Callable[..., Any], arguments: tuple[Any, ...], label: str) -> tuple[Any, str]:

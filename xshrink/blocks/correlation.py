@@ -17,7 +17,7 @@ from xshrink.blocks.tasks import run, share
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.design import Design, Powers, inverse_root, residuals, row_squares, unit_powers
 from xshrink.kernels.measure import paired_dots
-from xshrink.kernels.shrinkage import intensity
+from xshrink.kernels.shrinkage import correlation_intensity
 
 
 class Factor(NamedTuple):
@@ -45,11 +45,8 @@ class Correlation(ABC):
 
     def intensity(self, retained: float) -> float:
         """Schäfer and Strimmer's shrinkage, if residuals retain this share of the variance."""
-        if (count := int(self.varying.sum())) < 2:
-            return 1.0
-        squares = self.gram.squares - count
-        fourth = self.fourth - self.kurtosis.sum()
-        return float(intensity(self.design.concentration / retained * (fourth - squares), squares))
+        count, fourth = int(self.varying.sum()), self.fourth - self.kurtosis.sum()
+        return correlation_intensity(count, self.gram.squares, fourth, self.design.concentration / retained)
 
     def power(self, shrinkage: float, power: float) -> Factor:
         """R* to any power."""
@@ -166,6 +163,7 @@ class _GeneSide(Correlation):
         reader = ResidualReader(values, design, refuse)
         scale, whole = inverse_root(reader.second), sums_in_a_task(values.shape[0])
         kurtosis, fourth, products = reader.total(partial(_cross, scale, whole), "Correlating", _add_each)
+        refuse(np.isnan(kurtosis))
         gram = DenseGram(products) if whole else gram_of(reader.by_sample(scale), np.ones(values.shape[1]), scale == 0)
         return cls(design, reader.second, kurtosis, fourth, gram, reader)
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import fsspec
-from fsspec.implementations.local import LocalFileSystem
+from fsspec.implementations.local import LocalFileSystem, make_path_posix
 
 from xshrink.extras import require
 
@@ -23,12 +23,25 @@ class Location:
     @classmethod
     def of(cls, path: "str | os.PathLike[str]") -> "Location":
         """Relative paths are resolved here, not in each worker's directory."""
-        protocol = os.fspath(path).partition("://")[0]
-        if "://" in os.fspath(path) and protocol in _BACK_ENDS:
+        protocol, is_url, _ = os.fspath(path).partition("://")
+        if not is_url:
+            return cls(LocalFileSystem(), make_path_posix(os.path.abspath(os.path.expanduser(path))))
+        if protocol in _BACK_ENDS:
             module, extra = _BACK_ENDS[protocol]
             require(module, extra=extra)
         filesystem, absolute = fsspec.url_to_fs(os.fspath(path))
         return cls(filesystem, absolute.rstrip("/") or "/")
+
+    def for_writing(self) -> "Location":
+        """Where writing here really goes: through links, and never to a pattern, which fsspec would expand."""
+        if self.is_local:
+            return Location.of(os.path.realpath(self.path))
+        if set(self.path) & set("*?["):
+            raise ValueError(f"A URL to write to cannot contain *, ? or [; got {self}.")
+        return self
+
+    def is_empty_directory(self) -> bool:
+        return bool(self.filesystem.isdir(self.path) and not self.filesystem.ls(self.path, detail=False))
 
     @property
     def is_local(self) -> bool:
@@ -75,6 +88,7 @@ class Location:
 
     def check_new_file(self, overwrite: bool) -> None:
         """Refuse, before any work, an output that could not be written or would replace something."""
+        self.for_writing()
         if self.exists() and self.filesystem.isdir(self.path):
             raise IsADirectoryError(f"{self} is a directory. Give the name of a file.")
         if self.exists() and not overwrite:
@@ -86,12 +100,13 @@ class Location:
     def new_file(self, overwrite: bool = False) -> Iterator[Any]:
         """A binary file to write, which takes this name only once it is complete."""
         self.check_new_file(overwrite)
-        partial = self.sibling(f".partial-{uuid.uuid4().hex[:8]}")
+        target = self.for_writing()
+        partial = target.sibling(f".partial-{uuid.uuid4().hex[:8]}")
         try:
             with partial.open("wb") as file:
                 yield file
             self.check_new_file(overwrite)
-            self.filesystem.mv(partial.path, self.path)
+            self.filesystem.mv(partial.path, target.path)
         finally:
             if partial.exists():
                 partial.remove()

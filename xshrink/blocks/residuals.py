@@ -22,7 +22,7 @@ class ResidualReader:
     def __init__(self, values: Any, design: Design, refuse: Callable[[Array], None]) -> None:
         moments = gene_moments(values, weights=design.weights).get("Reading")
         self.second = moments.m2[0]  # each gene's weighted mean squared residual
-        refuse(~np.isfinite(self.second) | (moments.weight[0] < 1 - design.weights.min() / 2))
+        refuse(~np.isfinite(self.second) | (moments.weight[0] < 1 - 1e-9))  # misses a gap of next to no weight
         self._values, self._design, self._mean = whole_columns(values), design, moments.mean[0]
         self._coefficients = np.zeros((len(self._mean), 0))
         if design.basis.shape[1] > 1:

@@ -24,7 +24,7 @@ class Scratch:
     """A private directory, removed once nothing in the process that made it refers to it."""
 
     def __init__(self) -> None:
-        root = Location.of(option("scratch") or tempfile.gettempdir())
+        root = Location.of(option("scratch") or tempfile.gettempdir()).for_writing()
         self.location = claim(root / "xshrink-scratch-")
         self.location.make_private_directory()
         weakref.finalize(self, _remove, self.location)

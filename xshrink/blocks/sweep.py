@@ -16,7 +16,7 @@ from numpy.typing import DTypeLike
 import xshrink
 from xshrink.blocks.checkpoint import Checkpoint
 from xshrink.blocks.options import option
-from xshrink.blocks.panels import Panels
+from xshrink.blocks.panels import Panels, gather
 from xshrink.blocks.plan import active_client
 from xshrink.blocks.reduce import unique_name
 from xshrink.blocks.scratch import Spilled, fetch
@@ -45,10 +45,18 @@ class Tiled:
 
     def block(self, rows: Array, columns: Array) -> Array:
         """The values of a few genes against a few others."""
-        if not (len(rows) and len(columns)):
-            return np.empty((len(rows), len(columns)))
-        both = self.operand.take(np.concatenate([rows, columns]))
-        return _whole(self.measure, both[: len(rows)], both[len(rows) :], rows, columns)
+        values, same = np.empty((len(rows), len(columns))), np.array_equal(rows, columns)
+        step = min(self.operand.rows, TILE_SIDE)
+        grid = [
+            (i, j) for i in spans(len(rows), step) for j in spans(len(columns), step) if not same or j.start >= i.start
+        ]
+        measure, select = share(self.measure), self.operand.selection
+        tasks = ((measure, select(rows[i]), select(columns[j])) for i, j in grid)
+        for number, tile in stream(_selected, tasks, len(grid), "Selecting genes"):
+            values[grid[number]] = tile
+            if same and grid[number][0] != grid[number][1]:
+                values[grid[number][::-1]] = tile.T
+        return values
 
     def fingerprint(self, *settings: Any) -> str:
         """A hash of all that the values depend on."""
@@ -166,6 +174,10 @@ def _sweep_task(job: _Job, consumer: Consumer[Result], left: Any, right: Any, ro
 
 def _whole(measure: Measure[Any], left: Array, right: Array, rows: Array, columns: Array) -> Array:
     return measure.tile(measure.prepare(left, rows), measure.prepare(right, columns))
+
+
+def _selected(measure: Measure[Any], left: Arguments, right: Arguments) -> Array:
+    return _whole(measure, gather(*left), gather(*right), left[-1], right[-1])
 
 
 class _TileSource:

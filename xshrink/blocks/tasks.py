@@ -119,7 +119,8 @@ class Kept(Generic[Result]):
         self._made: tuple[str | None, Result] | None = None
 
     def __call__(self) -> Result:
-        place = getattr(active_client(), "id", None)
+        client = active_client()
+        place = None if client is None else f"{client.id} {client.generation}"  # a restart loses everything
         if self._made is None or self._made[0] != place:
             self._made = place, self._make()
         return self._made[1]

@@ -1,6 +1,5 @@
 """``xshrink demo``."""
 
-import tempfile
 import time
 from typing import Annotated
 
@@ -19,9 +18,12 @@ def demo(
     scratch: Scratch = None,
 ) -> None:
     """Simulate a cohort, store it, infer its network, and check that against the planted edges."""
-    with computing(scheduler, memory, scratch), tempfile.TemporaryDirectory(dir=scratch) as folder:
-        xs.save(xs.simulate(genes, samples, seed=seed), f"{folder}/cohort.zarr")
-        x = xs.load(f"{folder}/cohort.zarr")
+    from xshrink.blocks.scratch import Scratch as ScratchDirectory
+
+    with computing(scheduler, memory, scratch):
+        folder = ScratchDirectory()
+        xs.save(xs.simulate(genes, samples, seed=seed), f"{folder.location}/cohort.zarr")
+        x = xs.load(f"{folder.location}/cohort.zarr")
         typer.echo(f"Simulated and stored {genes:,} genes x {samples:,} samples.")
         start = time.perf_counter()
         network = xs.partial_correlation_network(x, covariates=["group"])

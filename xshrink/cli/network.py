@@ -1,5 +1,6 @@
 """``xshrink network``."""
 
+from functools import partial
 from typing import Annotated, Any, Literal
 
 import typer
@@ -50,7 +51,8 @@ def network(
     options["regulators"] = None if regulators is None else read_gene_list(regulators)
     check_export(output, format, overwrite)
     if dry_run:
-        typer.echo(xs.mutual_information(read(), bins=bins) if method == "aracne" else xs.shrink_covariance(read()))
+        lazy = partial(xs.mutual_information, bins=bins) if method == "aracne" else xs.shrink_covariance
+        typer.echo(lazy(read(), covariates=covariate))
         return
     found = (xs.aracne if method == "aracne" else xs.partial_correlation_network)(read(), **options)
     found.export(output, format, labels, overwrite)
@@ -59,6 +61,9 @@ def network(
 
 def _rate(text: str) -> float | None:
     try:
-        return None if text.lower() == "none" else float(text)
+        rate = float(text)
     except ValueError:
-        raise ValueError(f"--fdr takes a number such as 0.05, or 'none'; got {text!r}.") from None
+        rate = 0
+    if text.lower() != "none" and not 0 < rate <= 1:
+        raise ValueError(f"--fdr takes a number above 0 and at most 1, or 'none'; got {text!r}.")
+    return rate or None

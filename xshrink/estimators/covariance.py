@@ -144,25 +144,25 @@ class ShrunkCovariance(Displayed):
 
     def covariance(self) -> GeneMatrix:
         """The shrunken covariance matrix."""
-        return self._matrix("covariance", lambda: _tiled(self._power(1), self._deviations(1)))
+        return self._matrix("covariance", partial(self._tiles, 1, scaled=True))
 
     def correlation(self) -> GeneMatrix:
         """The shrunken correlation matrix."""
-        return self._matrix("correlation", lambda: _tiled(self._power(1)))
+        return self._matrix("correlation", partial(self._tiles, 1))
 
     def precision(self) -> GeneMatrix:
         """The inverse of the shrunken covariance matrix."""
-        return self._matrix("precision", lambda: _tiled(self._inverse(), self._deviations(-1)))
+        return self._matrix("precision", partial(self._tiles, -1, scaled=True))
 
     def partial_correlation(self) -> GeneMatrix:
         """The correlation of two genes given all others, with 1 on the diagonal."""
-        return self._matrix("partial_correlation", lambda: partial_correlations(self._inverse()))
+        return self._matrix("partial_correlation", self._partial_tiles)
 
     def correlation_power(self, a: float) -> GeneMatrix:
         """The shrunken correlation matrix to the matrix power ``a``; -1/2 decorrelates."""
         if not (isinstance(a, numbers.Real) and math.isfinite(a)):
             raise ValueError(f"The power must be a finite number; got {a!r}.")
-        return self._matrix("correlation_power", lambda: _tiled(self._power(a)))
+        return self._matrix("correlation_power", partial(self._tiles, a))
 
     def solve(self, v: Any) -> xr.DataArray:
         """The inverse covariance times ``v``, without forming the inverse.
@@ -235,8 +235,12 @@ class ShrunkCovariance(Displayed):
             )
         return inverse_root(variances) if power < 0 else np.sqrt(variances)
 
-    def _power(self, power: float) -> AnyFactor:
-        return self._inverse() if power == -1 else self._model().power(power)
+    def _tiles(self, power: float, scaled: bool = False) -> Tiled:
+        factor = self._inverse() if power == -1 else self._model().power(power)
+        return _tiled(factor, self._deviations(int(power)) if scaled else None)
+
+    def _partial_tiles(self) -> Tiled:
+        return partial_correlations(self._inverse())
 
     def _matrix(self, name: str, make: Callable[[], Tiled]) -> GeneMatrix:
         return GeneMatrix(name, self.genes, make, self._row_bytes)

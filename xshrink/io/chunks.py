@@ -2,6 +2,8 @@
 
 import math
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -28,6 +30,14 @@ CODECS = (zarr.codecs.BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), zarr
 
 class DamagedStoreError(OSError):
     """Part of a store is missing, unreadable, or not what was opened."""
+
+
+@contextmanager
+def damage_reported(location: Location) -> Iterator[None]:
+    try:
+        yield
+    except (FileNotFoundError, KeyError, RuntimeError, ValueError) as error:
+        raise DamagedStoreError(f"{location} is damaged: {error}. Restore it, or save it again.") from error
 
 
 class _StrictStore(zarr.storage.WrapperStore[Any]):
@@ -88,11 +98,8 @@ class StoredArray:
             )
 
     def read(self, *selection: Any) -> Array:
-        array = self.open()
-        try:
-            return np.asarray(array.oindex[selection])
-        except (FileNotFoundError, RuntimeError, ValueError) as error:
-            raise DamagedStoreError(f"{self.location} is damaged: {error}. Restore it, or save it again.") from error
+        with damage_reported(self.location):
+            return np.asarray(self.open().oindex[selection])
 
 
 def write_blocks(target: StoredArray, values: Any, dims: list[str]) -> dict[str, Any]:

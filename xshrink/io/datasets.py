@@ -13,7 +13,7 @@ from xshrink.io.sources import reading
 
 def open_plain_zarr(location: Location, root: Any) -> xr.Dataset:
     consolidated = root.metadata.consolidated_metadata is not None
-    if any("xshrink_identity" in array.attrs for _, array in root.arrays()):
+    if not consolidated and any("xshrink_identity" in array.attrs for _, array in root.arrays()):
         raise ValueError(f"{location} is an unfinished xshrink store. Save it again.")
     try:
         return _in_blocks(xr.open_zarr(str(location), chunks=None, consolidated=consolidated))

@@ -1,5 +1,6 @@
 """Variables as Zarr can hold them, with notes from which they are restored exactly."""
 
+import datetime
 import json
 import os
 import re
@@ -11,6 +12,13 @@ import pandas as pd
 import xarray as xr
 
 MISSING = "_xshrink_missing_"
+_TAG = "xshrink_type"
+_TAGGED: dict[str, Any] = {
+    "interval": pd.Interval,
+    "time": pd.Timestamp,
+    "date": datetime.date.fromisoformat,
+    "bytes": bytes.fromhex,
+}
 
 
 def safe_names(names: Iterable[Hashable]) -> dict[Hashable, str]:
@@ -30,7 +38,23 @@ def to_json(value: Any) -> str:
     return json.dumps(value, default=_plain)
 
 
+def from_json(text: str) -> Any:
+    return json.loads(text, object_hook=_restored)
+
+
+def _restored(fields: dict[str, Any]) -> Any:
+    return _TAGGED[fields[_TAG]](*fields["parts"]) if _TAG in fields else fields
+
+
 def _plain(value: Any) -> Any:
+    if isinstance(value, pd.Interval):
+        return {_TAG: "interval", "parts": [value.left, value.right, value.closed]}
+    if isinstance(value, datetime.datetime | np.datetime64):
+        return {_TAG: "time", "parts": [pd.Timestamp(value).isoformat()]}
+    if isinstance(value, datetime.date):
+        return {_TAG: "date", "parts": [value.isoformat()]}
+    if isinstance(value, bytes):
+        return {_TAG: "bytes", "parts": [value.hex()]}
     if isinstance(value, np.ndarray | np.generic):
         return value.tolist()
     if isinstance(value, os.PathLike):
@@ -51,7 +75,10 @@ def encode(name: str, variable: xr.Variable) -> tuple[dict[str, xr.Variable], di
     if isinstance(column.dtype, pd.CategoricalDtype):
         notes = {"categories": column.cat.categories.tolist(), "ordered": bool(column.cat.ordered)}
     elif isinstance(column.dtype, pd.DatetimeTZDtype):
-        return {name: xr.Variable(variable.dims, column.dt.tz_convert(None).to_numpy())}, {"zone": str(column.dt.tz), "unit": column.dt.unit}
+        return {name: xr.Variable(variable.dims, column.dt.tz_convert(None).to_numpy())}, {
+            "zone": str(column.dt.tz),
+            "unit": column.dt.unit,
+        }
     elif isinstance(data, pd.api.extensions.ExtensionArray) and not pd.api.types.is_string_dtype(column.dtype):
         notes = {"extension": str(column.dtype)}
     missing, items = column.isna().to_numpy(), column.to_numpy(object, copy=True)
@@ -76,7 +103,7 @@ def decode(name: str, stored: xr.Dataset, notes: dict[str, Any]) -> Any:
     values = values.astype(object)
     if "json" in notes:
         for place, text in enumerate(values.ravel().tolist()):
-            item = json.loads(text or "null")
+            item = from_json(text or "null")
             values[np.unravel_index(place, values.shape)] = tuple(item) if isinstance(item, list) else item
     if MISSING + name in stored.variables:
         values[stored.variables[MISSING + name].values] = np.nan

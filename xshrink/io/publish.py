@@ -1,42 +1,35 @@
 """Making a store appear whole, without deleting anything that xshrink did not write."""
 
-import json
 import os
 import re
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from xshrink.blocks.leftovers import claim
 from xshrink.blocks.location import Location
+from xshrink.io.manifest import GROUP, ROOT, read_manifest
 from xshrink.labels import examples
 
-ROOT = "zarr.json"
 _OWN_FILE = re.compile(r"([^/]+)/(\d+\.\d+\.\w+/)?(zarr\.json|c(/\d+)*)")
 
 
-def read_manifest(location: Location) -> dict[str, Any] | None:
-    """What ``save`` recorded about a store, or None if this is not one of its finished stores."""
-    try:
-        manifest: dict[str, Any] = json.loads((location / ROOT).read())["attributes"]["xshrink"]
-    except (FileNotFoundError, NotADirectoryError, KeyError, TypeError, ValueError):
-        return None
-    return manifest
-
-
 def check_target(location: Location, overwrite: bool) -> None:
-    if not location.exists() or (location.filesystem.isdir(location.path) and not location.files()):
+    if location.is_local and location.path == os.getcwd():
+        raise FileExistsError("A store cannot replace the working directory. Give it a name of its own.")
+    if not location.exists() or location.is_empty_directory():
         return
     manifest = read_manifest(location)
     if manifest is None:
         raise FileExistsError(
-            f"{location} exists and is not an xshrink store, so it is never replaced. Choose another path."
+            f"{location} exists and is not an xshrink store as saved, so it is never replaced. Choose another path."
         )
     if not overwrite:
         raise FileExistsError(f"{location} already exists. Choose another path, or ask to overwrite it.")
     matches = {name: _OWN_FILE.fullmatch(name) for name in location.files() if name != ROOT}
-    if foreign := [name for name, match in matches.items() if not match or match[1] not in manifest["members"]]:
+    if foreign := [
+        name for name, match in matches.items() if not match or match[1] not in (GROUP, *manifest["members"])
+    ]:
         raise FileExistsError(
             f"{location} also holds files that xshrink did not write: {examples(foreign)}. "
             "Move them, or choose another path."

@@ -20,7 +20,7 @@ from xshrink.io.containers import Container
 from xshrink.io.datasets import open_netcdf, open_plain_zarr
 from xshrink.io.frames import from_dataframe, from_xarray
 from xshrink.io.join import join, with_unique_genes
-from xshrink.io.publish import read_manifest
+from xshrink.io.manifest import read_manifest
 from xshrink.io.sources import name_of
 from xshrink.io.store import load
 from xshrink.labels import Expression, examples

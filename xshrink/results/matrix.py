@@ -121,7 +121,9 @@ class GeneMatrix(Displayed):
         takes up to three bytes for each cell of the matrix, in memory or in scratch. No significance is implied.
         """
         floor, rows = checked_threshold(threshold), labels.regulator_positions(self.genes, regulators)
-        pairs = Pruner(self.tiled(), checked_tolerance(tolerance), floor, rows).survivors().pairs
+        tolerance = checked_tolerance(tolerance)
+        with Pruner(self.tiled(), tolerance, floor, rows) as pruner:
+            pairs = pruner.survivors().pairs
         stages = {
             "possible": count_pairs(len(self.genes), None if rows is None else len(rows)),
             "kept": len(pairs.value),
@@ -173,7 +175,8 @@ class GeneMatrix(Displayed):
         import pyarrow as pa
         import pyarrow.parquet as pq
 
-        floor, names, count = checked_threshold(threshold), pa.array(self.genes.index.to_numpy()), 0
+        floor, count, index = checked_threshold(threshold), 0, self.genes.index
+        names = pa.array(list(map(str, index)) if index.dtype == object else index.to_numpy())
         schema = pa.schema({"source": names.type, "target": names.type, "weight": pa.float64()})
         with Location.of(path).new_file(overwrite) as file, pq.ParquetWriter(file, schema) as writer:
             for pairs in consumers.stream_above(self.tiled(), floor):
