@@ -21,7 +21,7 @@ _GRAIN = 3  # points closer than this count as one obstacle
 
 def call_out(ax: "Axes", points: Array, names: Iterable[Any], obstacles: Array, clearance: float = 0) -> None:
     """Name ``points`` in turn, each in the best place left. The limits of the axes must be final."""
-    size = ax.bbox.size * 72 / ax.figure.dpi * _SLACK
+    size = np.array(ax.bbox.size) * 72 / ax.figure.dpi * _SLACK
     ax.autoscale_view()
     to_axes = ax.transData - ax.transAxes
     spots = to_axes.transform(points.reshape(-1, 2)) * size
@@ -45,7 +45,7 @@ def call_out(ax: "Axes", points: Array, names: Iterable[Any], obstacles: Array, 
             tuple(point),
             tuple(centres[best] / size),
             textcoords="axes fraction",
-            arrowprops=line if gaps[best] > _GAPS[0] else None,
+            arrowprops=line,
             bbox={"boxstyle": "round,pad=0.1", "facecolor": "white", "alpha": 0.7, "linewidth": 0},
             ha="center",
             va="center",

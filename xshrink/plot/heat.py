@@ -167,7 +167,7 @@ def _mark_groups(ax: "Axes", classes: pd.Categorical, height: int) -> float:
     ax.imshow(strip, aspect="auto", interpolation="nearest", extent=(0, len(classes), top + _STRIP * height, top))
     keys = [style.matplotlib("patches").Patch(color=colour) for colour in colours]
     names = list(map(style.short, classes.categories))
-    columns = max(1, 64 // (max(map(len, names)) + 5))
+    columns = max(1, 72 // (max(map(len, names)) + 5))
     look = {"ncols": columns, "handlelength": 1, "columnspacing": 1.2, "borderaxespad": 0}
     style.legend(ax, zip(keys, names, strict=True), loc="lower left", bbox_to_anchor=(0, 1), **look)
     return top

@@ -89,7 +89,8 @@ def neighborhood(
     if regulating.any():
         square = {"marker": "s", "linestyle": "", "color": "black", "fillstyle": "none"}
         entries.append((style.matplotlib("lines").Line2D([], [], **square), "Regulator"))
-    ax.margins(0.15)
+    reach = 1.3 * max(1, np.abs(places).max())
+    ax.set(xlim=(-reach, reach), ylim=(-reach, reach))
     ax.set_axis_off()
     along = np.linspace(places[pairs[:, 0]], places[pairs[:, 1]], 40).reshape(-1, 2)
     call_out(ax, places, names, np.concatenate([places, along]), clearance=3)
