@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from xshrink.blocks.counting import gene_sums
 from xshrink.blocks.sweep import Tiled, sweep
 from xshrink.kernels.arrays import Array, compiled
 from xshrink.kernels.design import inverse_root, row_squares
@@ -15,16 +16,14 @@ from xshrink.kernels.tile import Tile
 
 def context_likelihood(matrix: Tiled) -> Tiled:
     """Sweep the matrix once, for the mean and the deviation of the strengths in each row."""
-    sums = np.zeros((2, matrix.n_genes))
-    for genes, *parts in sweep(matrix, lambda *_: _row_sums, "Measuring rows"):
-        sums[:, genes] += parts
+    sums = gene_sums(sweep(matrix, lambda *_: _row_sums, "Measuring rows"), 2, matrix.n_genes)
     # The diagonal counts as 0, which also keeps the variance from vanishing beside the squared mean.
     mean, square = sums / matrix.n_genes
     variance = np.where(square > matrix.measure.tie**2, square - mean**2, 0)
     return Tiled(matrix.operand, _Context(matrix.measure, mean, inverse_root(np.maximum(variance, 0))))
 
 
-def _row_sums(tiles: Iterator[Tile]) -> tuple[Array, Array, Array]:
+def _row_sums(tiles: Iterator[Tile]) -> tuple[Array, ...]:
     parts = []
     for tile in tiles:
         strength = np.abs(tile.whole())
@@ -34,9 +33,7 @@ def _row_sums(tiles: Iterator[Tile]) -> tuple[Array, Array, Array]:
             (genes, side.sum(axis=1), row_squares(side))
             for genes, side in ((tile.rows, strength), (tile.columns, strength.T))
         ]
-    genes, first, second = map(np.concatenate, zip(*parts, strict=True))
-    genes, places = np.unique(genes, return_inverse=True)
-    return genes, np.bincount(places, first), np.bincount(places, second)
+    return tuple(map(np.concatenate, zip(*parts, strict=True)))
 
 
 @dataclass

@@ -1,6 +1,6 @@
 """Sweeps that count or sum the values of all pairs, or look up those of given pairs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 from typing import Any, Literal
 
@@ -47,10 +47,25 @@ def power_sums(matrix: Tiled, power: Literal[1, 4], weights: Array, rows: Array 
     def consumer_for(row_genes: Array, column_genes: Array) -> Any:
         return partial(_power_sums, power, row_genes, weights[row_genes], column_genes, weights[column_genes])
 
-    sums = np.zeros(matrix.n_genes)
-    for genes, part in sweep(matrix, consumer_for, "Weighing genes", rows=rows):
-        np.add.at(sums, genes, part)
+    sums: Array = gene_sums(sweep(matrix, consumer_for, "Weighing genes", rows=rows), 1, matrix.n_genes)[0]
     return sums
+
+
+def gene_sums(parts: Iterable[tuple[Array, ...]], count: int, n_genes: int) -> Array:
+    """Totals by gene of parts that each hold genes, and then ``count`` arrays of their terms.
+
+    Rounding errors are carried along (Knuth's two-sum). Otherwise the order in which tasks finish would change the
+    last bits, and with them the fingerprint under which later sweeps resume.
+    """
+    sums, errors = np.zeros((2, count, n_genes))
+    for repeated, *terms in parts:
+        genes, places = np.unique(repeated, return_inverse=True)
+        old, added = sums[:, genes], np.array([np.bincount(places, term) for term in terms])
+        sums[:, genes] = new = old + added
+        taken = new - old
+        errors[:, genes] += (old - (new - taken)) + (added - taken)
+    totals: Array = sums + errors
+    return totals
 
 
 def _histogram(tiles: Iterator[Tile]) -> Array:

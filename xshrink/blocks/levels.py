@@ -1,11 +1,13 @@
 """Every gene's strength with every witness, at two bytes a pair, in memory or in scratch."""
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from xshrink.blocks.checkpoint import Checkpoint, remembered
 from xshrink.blocks.panels import Panels, gather
 from xshrink.blocks.plan import PANEL_UNIT, current_plan
 from xshrink.blocks.scratch import fetch
@@ -14,8 +16,6 @@ from xshrink.blocks.tasks import Arguments, share
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.measure import Measure
 from xshrink.kernels.pruning import levels_of, strongest_lists, transposed
-
-_SWEEPING = "Sweeping pairs"
 
 
 @dataclass(frozen=True)
@@ -27,27 +27,39 @@ class Levels:
     witnesses: Array
 
     @classmethod
-    def of(cls, matrix: Tiled, regulators: Array | None) -> "Levels":
-        """Compute each pair once; the witnesses are the regulators (sorted positions), or else all genes."""
+    def of(cls, matrix: Tiled, regulators: Array | None, step: int, checkpoint: Checkpoint | None) -> "Levels":
+        """Compute each pair once, in stripes of ``step`` genes, which the ``checkpoint`` keeps.
+
+        The witnesses are the regulators (sorted positions), or else all genes.
+        """
         n, operand, measure = matrix.n_genes, matrix.operand, share(matrix.measure)
         witnesses = np.arange(n) if regulators is None else regulators
-        step = min(operand.rows, PANEL_UNIT, current_plan().panel_rows(n, 2 * len(witnesses)))
         rows = Panels((n, len(witnesses)), np.uint16, step)
         stripes = [operand.selection(np.arange(span.start, span.stop)) for span in rows.spans]
         if regulators is None:
             triangle = Panels((n, (n + step) // 2), np.uint16, step)  # the shape only counts its bytes
             tasks: list[Arguments] = [(measure, *stripe, operand.handles) for stripe in stripes]
-            triangle.fill(_from_diagonal, tasks, _SWEEPING)
+            _swept(triangle, _from_diagonal, tasks, checkpoint)
             rows.fill(_mirrored, [(triangle.handles[: k + 1], step) for k in range(len(stripes))], "Mirroring")
             among_witnesses = rows
         else:
             chosen = operand.subset(regulators)
             tasks = [(measure, *stripe, chosen.handles, chosen.rows, regulators) for stripe in stripes]
-            among_witnesses = rows.fill(_against_regulators, tasks, _SWEEPING).subset(regulators)
+            among_witnesses = _swept(rows, _against_regulators, tasks, checkpoint).subset(regulators)
         # Among unrelated genes, pairs up to about the root of their number in rank survive.
         length = min(len(witnesses), max(64, 3 * math.isqrt(len(witnesses))))
         lists = among_witnesses.map(_lists, length, width=2 * length, dtype=np.uint32, label="Finding partners")
         return cls(rows, lists, witnesses)
+
+
+def stripe_rows(matrix: Tiled, regulators: Array | None) -> int:
+    n_witnesses = matrix.n_genes if regulators is None else len(regulators)
+    return min(matrix.operand.rows, PANEL_UNIT, current_plan().panel_rows(matrix.n_genes, 2 * n_witnesses))
+
+
+def _swept(panels: Panels, stripe: Callable[..., Array], tasks: list[Arguments], kept: Checkpoint | None) -> Panels:
+    numbered = [(kept, number, stripe, *arguments) for number, arguments in enumerate(tasks)]
+    return panels.fill(remembered, numbered, "Sweeping pairs")
 
 
 def screen_error(measure: Measure[Any]) -> float:

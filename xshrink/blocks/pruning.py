@@ -6,12 +6,15 @@ by the witnesses' lists of strongest partners, by both genes' whole rows of leve
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
+from dask.base import tokenize
 
+from xshrink.blocks.checkpoint import Checkpoint
 from xshrink.blocks.consumers import check_edge_count, edge_limit
-from xshrink.blocks.levels import Levels, screen_error
+from xshrink.blocks.levels import Levels, screen_error, stripe_rows
 from xshrink.blocks.pairwise import OfPairs, Operand, exact_values, grouped
 from xshrink.blocks.scratch import fetch
 from xshrink.blocks.sweep import Tiled
@@ -35,27 +38,55 @@ class Survivors(NamedTuple):
 
 
 class Pruner:
-    """Sweeps a matrix once, and then finds the pairs that no witness prunes."""
+    """Sweeps a matrix once, on first need, and then finds the pairs that no witness prunes.
+
+    With the ``checkpoint`` option, the sweep's stripes and each panel's survivors are kept. Use it in a ``with``
+    block: the stripes are large, and are deleted when that ends without an error.
+    """
 
     def __init__(self, matrix: Tiled, tolerance: float, threshold: float = 0, regulators: Array | None = None) -> None:
-        self._matrix, self._levels = matrix, Levels.of(matrix, regulators)
+        step = stripe_rows(matrix, regulators)
+        self._matrix, self._n_panels = matrix, -(-matrix.n_genes // step)
         self._rule = Rule(tolerance, threshold, matrix.measure.tie, screen_error(matrix.measure))
+        self._fingerprint = cache(lambda: matrix.fingerprint("levels", regulators, step))
+        self._stripes = stripes = Checkpoint.of(self._fingerprint)
+        self._levels = cache(lambda: Levels.of(matrix, regulators, step, stripes))
+
+    def __enter__(self) -> "Pruner":
+        return self
+
+    def __exit__(self, error: type[BaseException] | None, *_: Any) -> None:
+        if error is None and self._stripes is not None:
+            self._stripes.clear()
 
     def survivors(self, test: OfPairs | None = None, cut: float = 1.0) -> Survivors:
         """With a ``test`` that gives p-values, only those up to ``cut``."""
-        rows, lists, witnesses = self._levels.rows, self._levels.lists, self._levels.witnesses
-        rank = np.full(rows.shape[0], rows.shape[0], np.int32)  # a pair of two witnesses belongs to the later one
-        rank[witnesses] = witnesses
-        job = _Job(self._rule, self._rule.bars(), witnesses, rank, rows.rows, lists.rows, test, cut, edge_limit())
-        measure, *operand = Operand.of(self._matrix)
-        shared = share(job), rows.handles, lists.handles, share(measure), *operand
-        tasks = [(number, *shared) for number in reversed(range(len(rows.spans)))]
-        parts, count = [], 0
-        for _, part in stream(_prune_panel, tasks, len(tasks), "Pruning"):
+        parts, count, limit = [], 0, edge_limit()
+        for part in self._parts(test, cut, limit):
             parts.append(part)
-            if (count := count + len(part.p_values)) > job.limit:
+            if (count := count + len(part.p_values)) > limit:
                 check_edge_count(count, "at least ")
         return _joined(parts)
+
+    def _parts(self, test: OfPairs | None, cut: float, limit: int) -> Iterator[Survivors]:
+        waiting = set(range(self._n_panels))
+        checkpoint = Checkpoint.of(lambda: str(tokenize(self._fingerprint(), self._rule, test, cut)))
+        for number, part in checkpoint.finished() if checkpoint else ():
+            waiting.remove(number)
+            yield part
+        if not waiting:
+            return
+        rows, lists, witnesses = self._levels().rows, self._levels().lists, self._levels().witnesses
+        rank = np.full(rows.shape[0], rows.shape[0], np.int32)  # a pair of two witnesses belongs to the later one
+        rank[witnesses] = witnesses
+        job = _Job(self._rule, self._rule.bars(), witnesses, rank, rows.rows, lists.rows, test, cut, limit)
+        measure, *operand = Operand.of(self._matrix)
+        shared = share(job), rows.handles, lists.handles, share(measure), *operand
+        numbers = sorted(waiting, reverse=True)
+        for place, part in stream(_prune_panel, [(number, *shared) for number in numbers], len(numbers), "Pruning"):
+            if checkpoint and len(part.p_values) <= limit:  # a longer one was cut short
+                checkpoint.keep(numbers[place], part)
+            yield part
 
 
 def _joined(parts: list[Survivors]) -> Survivors:

@@ -1,6 +1,5 @@
 """ARACNE: from expression data to the significant dependences that no third gene explains."""
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -9,6 +8,7 @@ import numpy as np
 import xarray as xr
 
 from xshrink import labels
+from xshrink.blocks.checkpoint import Checkpoint, remembered
 from xshrink.blocks.consumers import check_edge_count
 from xshrink.blocks.pairwise import evaluate_pairs, exact_values
 from xshrink.blocks.progress import progress_bar
@@ -101,7 +101,7 @@ def aracne(
     stages = {"possible": count_pairs(data.n_genes, None if rows is None else len(rows)), "varying": n_tests}
     if resamples:
         order = np.argsort(labels.label_rank(data.samples.index))
-        pairs, columns = search.consensus(matrix, _subsamples(order, resamples, seed), min_support, stages)
+        pairs, columns = search.consensus(matrix, _Subsamples(order, seed), resamples, min_support, stages)
     else:
         pairs, columns = search.network(matrix, stages)
     support = {"support": columns.pop("support")} if resamples else {}
@@ -125,13 +125,14 @@ def aracne(
     return Network.from_pairs(pairs, data.genes, summary, rank=rank, columns=columns, regulators=rows)
 
 
-def _subsamples(order: Array, count: int, seed: int) -> list[Callable[[], Array]]:
-    """For each subsample, a function that gives its positions. The draws follow the sorted labels."""
-    return [partial(_draw, order, (seed, number)) for number in range(count)]
+@dataclass(frozen=True)
+class _Subsamples:
+    order: Array  # of the samples' sorted labels, which the draws follow
+    seed: int
 
-
-def _draw(order: Array, seed: tuple[int, int]) -> Array:
-    return np.sort(np.random.default_rng(seed).permutation(order)[: round(_SUBSAMPLE * len(order))])
+    def draw(self, number: int) -> Array:
+        shuffled = np.random.default_rng((self.seed, number)).permutation(self.order)
+        return np.sort(shuffled[: round(_SUBSAMPLE * len(shuffled))])
 
 
 @dataclass(frozen=True)
@@ -145,14 +146,17 @@ class _Search:
     retained: float
 
     def network(self, matrix: Tiled, stages: dict[str, int]) -> tuple[Pairs, dict[str, Array]]:
-        pruner = Pruner(matrix, self.tolerance, regulators=self.regulators)
+        with Pruner(matrix, self.tolerance, regulators=self.regulators) as pruner:
+            return self._edges(pruner, matrix.n_genes, stages)
+
+    def _edges(self, pruner: Pruner, n_genes: int, stages: dict[str, int]) -> tuple[Pairs, dict[str, Array]]:
         if self.fdr is None:
             pairs = pruner.survivors().pairs
             stages["unpruned"] = len(pairs.value)
             return pairs, {}
         # R edges need p <= fdr R / n_tests, so larger p-values are only counted, in case R was guessed too low.
         step = self.fdr / max(self.n_tests, 1)
-        cut = min(self.fdr, step * _EXPECTED_EDGES * matrix.n_genes)
+        cut = min(self.fdr, step * _EXPECTED_EDGES * n_genes)
         found = pruner.survivors(partial(_p_values, self.retained, cut), cut)
         most = len(found.p_values) + np.cumsum(found.rejected)
         if (needed := float(np.max(step * most[1:], initial=0, where=step * most[1:] > P_GRID[:-1]))) > cut:
@@ -161,29 +165,35 @@ class _Search:
         return self._significant(found.pairs, {"p_value": found.p_values}, stages)
 
     def consensus(
-        self, matrix: Tiled, draws: list[Callable[[], Array]], min_support: float, stages: dict[str, int]
+        self, matrix: Tiled, subsamples: _Subsamples, resamples: int, min_support: float, stages: dict[str, int]
     ) -> tuple[Pairs, dict[str, Array]]:
         n, keys = matrix.n_genes, np.empty(0, np.int64)
         counts: Array = np.empty(0)
-        with progress_bar("Resampling", len(draws)) as bar:
-            for draw in draws:
-                pairs, _ = self.network(_of_samples(matrix, draw()), {})
+        checkpoint = Checkpoint.of(lambda: matrix.fingerprint(self, subsamples))
+        with progress_bar("Resampling", resamples) as bar:
+            for number in range(resamples):
+                pairs = remembered(checkpoint, number, self._of_samples, matrix, subsamples.draw(number))
                 keys, places = np.unique(
                     np.append(keys, pairs.first.astype(np.int64) * n + pairs.second), return_inverse=True
                 )
                 counts = np.bincount(places, np.append(counts, np.ones(len(pairs.value))))
                 check_edge_count(len(keys), "a choice of at least ")
                 bar.update()
-        supported = counts / len(draws) >= min_support - 1e-12
+        supported = counts / resamples >= min_support - 1e-12
         first, second = np.divmod(keys[supported], n)
         pairs = Pairs(first, second, evaluate_pairs(matrix, exact_values, first, second, "Weighing edges"))
         positive = pairs.value > matrix.measure.tie
-        pairs, columns = pairs.take(positive), {"support": counts[supported][positive] / len(draws)}
+        pairs, columns = pairs.take(positive), {"support": counts[supported][positive] / resamples}
         stages |= {"in any resample": len(keys), "supported": len(pairs.value)}
         if self.fdr is None:
             return pairs, columns
         p_values = evaluate_pairs(matrix, partial(_p_values, self.retained, 1), *pairs[:2], "Testing edges")
         return self._significant(pairs, {"p_value": p_values, **columns}, stages)
+
+    def _of_samples(self, matrix: Tiled, samples: Array) -> Pairs:
+        assert isinstance(matrix.measure, MutualInformation)
+        drawn = Tiled(with_samples(matrix.operand, samples), replace(matrix.measure, n_samples=len(samples)))
+        return self.network(drawn, {})[0]
 
     def _significant(
         self, pairs: Pairs, columns: dict[str, Array], stages: dict[str, int]
@@ -192,11 +202,6 @@ class _Search:
         keep = columns["q_value"] <= self.fdr
         stages["significant"] = int(keep.sum())
         return pairs.take(keep), {name: column[keep] for name, column in columns.items()}
-
-
-def _of_samples(matrix: Tiled, samples: Array) -> Tiled:
-    assert isinstance(matrix.measure, MutualInformation)
-    return Tiled(with_samples(matrix.operand, samples), replace(matrix.measure, n_samples=len(samples)))
 
 
 def _p_values(
