@@ -90,6 +90,13 @@ def test_one_answer_in_any_order_storage_and_budget(options):
         assert_same(xs.aracne(as_sparse(shuffled, "csc", (40, 50)), **options), wanted)
 
 
+def test_the_coding_of_categories_changes_no_edge():
+    x = sparse_cohort().assign_coords(site=("sample", np.repeat(list("pqr"), 50)))
+    wanted = xs.aracne(x, covariates=["site", "batch"])
+    assert_same(xs.aracne(x[:, ::-1], covariates=["site", "batch"]), wanted)  # another level comes first
+    pd.testing.assert_frame_equal(xs.aracne(x, covariates=["batch", "site"]).edges, wanted.edges, rtol=1e-10)
+
+
 @pytest.mark.parametrize("resident", [0, 10**8])
 def test_a_cluster_gives_the_same_network(request, monkeypatch, resident):
     x = sparse_cohort()

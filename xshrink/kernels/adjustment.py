@@ -33,7 +33,10 @@ class Adjustment:
         """Strata are the combinations of the covariates that take two values, as indicators of categories do."""
         ordered, n = covariates[order], len(order)
         two_valued = ((ordered == ordered.min(axis=0)) | (ordered == ordered.max(axis=0))).all(axis=0)
-        strata = np.unique(np.c_[np.zeros(n), ordered[:, two_valued]], axis=0, return_inverse=True)[1].ravel()
+        combinations = np.c_[np.zeros(n), ordered[:, two_valued]]
+        _, first, strata = np.unique(combinations, axis=0, return_index=True, return_inverse=True)
+        # Numbered by their first samples, as the draws must not follow the way in which categories were coded.
+        strata = np.argsort(np.argsort(first))[strata.ravel()]
         if n < _SMALLEST_STRATA * (strata.max() + 1):
             strata[:] = 0
         return cls(order, Design.of(np.ones(n), ordered), strata)
