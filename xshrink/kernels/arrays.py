@@ -17,6 +17,9 @@ def compiled(function: Function) -> Function:
     """Compile a serial kernel that releases the GIL, cached on disk where that can be written.
 
     Give tasks a plain function that calls the kernel: a kernel itself is pickled without its cache.
+
+    numba renews a cached kernel only when the kernel's own file changes. So a release that changes a kernel or a
+    constant must also change, if only in a comment, each file whose kernels use it.
     """
     import numba
 
