@@ -40,8 +40,9 @@ def test_an_existing_store_is_refused_before_reading_and_replaced_on_request():
 
 
 def test_a_truncated_file_gets_one_line_and_leaves_nothing_behind(tmp_path):
-    rows = "".join(f"g{i}\t{i}\t{i / 7}\n" for i in range(120_000))
-    (tmp_path / "x.tsv.gz").write_bytes(gzip.compress(f"id\ta\tb\n{rows}".encode(), 1)[:-100])
+    header, values = "".join(f"\ts{k}" for k in range(500)), "\t0.123456789012345" * 500
+    rows = "".join(f"g{i}{values}\n" for i in range(2000))  # enough to reach scratch before the cut
+    (tmp_path / "x.tsv.gz").write_bytes(gzip.compress(f"id{header}\n{rows}".encode(), 1)[:-100])
     (tmp_path / "scratch").mkdir()
     before = sorted(tmp_path.rglob("*"))
     arguments = ["convert", "x.tsv.gz", "x.zarr", "--memory", "1MB", "--scratch", "scratch"]

@@ -37,6 +37,7 @@ SPELLINGS = {
     "write.table": '"group" "age"\n"007" "None" 47.5\n"TCGA-A1" "tumour" 61\n"1b" "normal" NA\n',
     "cBioPortal": "#Id\tGroup\tAge\n#Id\tGroup\tAge\n#STRING\tSTRING\tNUMBER\n#1\t1\t1\n"
     + SHEET.replace(",", "\t").replace("NA", "[Not Available]"),
+    "the GDC's gaps": SHEET.replace("NA", "'--"),
     "a row twice": SHEET + "1b,normal,NA\n",
     "trailing separators": SHEET.replace("\n", ",\n"),
 }
@@ -74,6 +75,28 @@ def test_numeric_labels_match_text_but_never_positions(file):
     for table in (pd.DataFrame({"g": list("abc")}), pd.DataFrame({"g": list("abc")}).iloc[::-1]):
         with pytest.raises(ValueError, match="No id"):
             xs.annotate(x, sample_table=table)
+
+
+def test_row_numbers_never_join_numbered_samples_by_position(file):
+    x, content = X.assign_coords(sample=["1", "2", "3"]), '"","sample","g"\n"1","S3","c"\n"2","S1","a"\n"3","S2","b"\n'
+    for table in (file(content), pd.read_csv(file(content)), pd.read_csv(file(content), index_col=0)):
+        with pytest.raises(ValueError, match="No id"):
+            xs.annotate(x, sample_table=table)
+    x = xs.annotate(x, sample_table=file(content.replace("S", "")))
+    assert (set(x.coords), x["g"].values.tolist()) == ({"gene", "sample", "g"}, ["a", "b", "c"])
+
+
+@pytest.mark.parametrize("spelling", ["Tumour", "tumour."])
+def test_a_group_spelled_in_two_ways_is_reported(file, spelling):
+    with pytest.warns(UserWarning, match=f"both 'tumour' and, on line 5, '{spelling}'"):
+        xs.annotate(X, sample_table=file(SHEET.replace("normal", spelling)))
+
+
+def test_a_series_needs_a_name():
+    series = pd.Series([1, 2, 3], X["sample"].values)
+    assert xs.annotate(X, sample_table=series.rename("n"))["n"].values.tolist() == [1, 2, 3]
+    with pytest.raises(ValueError, match="without a name"):
+        xs.annotate(X, sample_table=series)
 
 
 REFUSED = {
@@ -143,6 +166,7 @@ LISTS = [
     "TP53, NA, 007\n",
     "My factors\n\ngene\nTP53\nNA\n007\n",
     "TP53 NA 007\n",
+    "0\nTP53\nNA\n007\n",
     "TP53,,\nNA,,\n007,,\n",
     '"x"\n"1" "TP53"\n"2" "NA"\n"3" "007"\n',
     '"","x"\n"1","TP53"\n"2","NA"\n"3","007"\n',

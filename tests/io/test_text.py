@@ -203,6 +203,43 @@ def test_one_samples_quantification_gives_its_counts_or_a_named_column(read):
     assert_holds(read(content, "a.tsv", layer="TPM"), [[2.5], [7.5]], ["t1", "t2"], ["a"])
 
 
+QUANTIFICATIONS = {
+    "kallisto": ("a.tsv", "target_id length eff_length est_counts tpm\ng 9 5.5 10 2.5\nh 8 4 12 7.5\n", "tpm"),
+    "RSEM": (
+        "a.genes.results",
+        "gene_id transcript_id(s) length effective_length expected_count TPM FPKM\n"
+        "g t1,t2 9.00 5.50 10.00 2.50 1.00\nh t3 8.00 4.00 12.00 7.50 3.00\n",
+        "TPM",
+    ),
+    "GDC": (
+        "a.tsv",
+        "#gene-model\ngene_id gene_name gene_type unstranded stranded_first stranded_second tpm_unstranded\n"
+        "N_unmapped   9 9 9 \nN_ambiguous   3 2 1 \ng A lncRNA 10 4 6 2.5\nh B miRNA 12 5 7 7.5\n",
+        "tpm_unstranded",
+    ),
+    "GDC miRNA": ("a.txt", "miRNA_ID read_count per_million cross-mapped\ng 10 2.5 N\nh 12 7.5 Y\n", "per_million"),
+    "STAR": ("a_ReadsPerGene.out.tab", "N_unmapped 9 9 9\ng 10 2.5 6\nh 12 7.5 7\n", "stranded_first"),
+    "StringTie": ("a.tab", "GeneID Reference Strand Coverage FPKM TPM\ng 1 + 3 2.5 10\nh 1 - 4 7.5 12\n", "FPKM"),
+}
+
+
+@pytest.mark.parametrize(("name", "content", "layer"), QUANTIFICATIONS.values(), ids=QUANTIFICATIONS)
+def test_the_measures_of_one_sample_are_not_samples(read, name, content, layer):
+    assert_holds(read(content.replace(" ", "\t"), name), [[10], [12]], ["g", "h"], ["a"])
+    assert_holds(read(content.replace(" ", "\t"), name, layer=layer), [[2.5], [7.5]], ["g", "h"], ["a"])
+
+
+def test_merged_quantifications_lose_no_sample(read):
+    assert_holds(read("id,NumReads,NumReads.1\ng,1,2\n"), [[1, 2]], ["g"], ["NumReads", "NumReads.1"])
+    with pytest.raises(ValueError, match="'NumReads' several times"):
+        read("id,TPM,NumReads,TPM.1,NumReads.1\ng,1,2,3,4\n")
+
+
+def test_a_row_that_describes_the_samples_is_reported(read):
+    with pytest.warns(UserWarning, match="rows 'batch' are read as genes"):
+        read("gene,a,b\nbatch,1,2\ng,1.5,2\n")
+
+
 def test_cbioportal(read):
     x = read("Hugo_Symbol\tEntrez_Gene_Id\ta\tb\nTP53\t7157\t1\t2\n\t100\t3\t4\nNA\t101\t5\t6\nMDM2\t\t7\t8\n")
     assert_holds(x, np.arange(1, 9).reshape(4, 2), ["TP53", "100", "101", "MDM2"], ["a", "b"])

@@ -86,3 +86,9 @@ def test_summing_logs_draws_a_warning_and_small_counts_do_not():
     xs.pseudobulk(x, "donor")
     with pytest.warns(UserWarning, match="as on a log scale"):
         xs.pseudobulk(xs.log_normalize(x), "donor")
+
+
+def test_an_anndatas_sample_column_goes_by_its_own_name_and_whole_numbers_stay_whole():
+    x = labelled(np.array([[1, 2, 4]])).assign_coords(sample_annotation=("sample", [2.0, 1.0, 2.0]))
+    for by in ("sample", ["sample"]):
+        assert xs.pseudobulk(x, by, min_cells=1).to_pandas().iloc[0].to_dict() == {"1": 2, "2": 5}

@@ -88,3 +88,9 @@ def test_a_mapping_may_repeat_itself_but_not_disagree():
         xs.relabel_genes(named("a", "b"), mapping)
     with pytest.raises(ValueError, match="Say what to relabel by"):
         xs.relabel_genes(named("a"))
+
+
+def test_symbols_that_look_versioned_stay_apart():
+    genes = ["AC000061.1", "AC000061.2", "ENSG01.5", "TP53", "MYC", "JUN", "FOS"]
+    x = xs.relabel_genes(labelled(np.eye(7), genes), strip_version=True, duplicates="sum")
+    assert x["gene"].values.tolist() == [*genes[:2], "ENSG01", *genes[3:]]

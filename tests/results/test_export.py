@@ -203,7 +203,9 @@ def test_unknown_signs_are_not_invented(tmp_path):
 @pytest.mark.parametrize(
     ("name", "format", "message"),
     [
-        ("e.xlsx", None, "does not say what to write"),
+        ("e.dat", None, "does not say what to write"),
+        ("e.xlsx", "decoupler", "format that is not written"),
+        ("e.csv.zip", "csv", "format that is not written"),
         ("e.tsv", "gml", "format must be one of"),
         ("e.csv", "viper", "promises csv"),
         ("e.graphml", "decoupler", "promises graphml"),

@@ -11,7 +11,7 @@ import xarray as xr
 
 from xshrink import labels
 from xshrink.blocks.location import Location
-from xshrink.io.columns import as_annotations, names_rows, with_symbols
+from xshrink.io.columns import as_annotations, counts_rows, names_row_numbers, names_rows, with_symbols
 from xshrink.io.sheets import as_text, find_rows, read_sheet, typed_sheet
 from xshrink.kernels.arrays import Array
 from xshrink.labels import examples
@@ -87,6 +87,7 @@ def _matched(source: Any, ids: list[str], kind: str, on: str | None, on_annotati
         table = _with_index_as_columns(source, what)
     if on is not None and not on_annotation and on not in table:
         raise ValueError(f"on={on!r} names neither an annotation of the {kind}s nor a column of {what}.")
+    table = table if on in table else _without_row_numbers(table)
     column, rows = _id_column(table, ids, on, what, kind)
     offered = pd.Series(as_text(table[column]), dtype=object)
     used = offered.isin(offered.iloc[rows[rows >= 0]]).to_numpy()
@@ -101,7 +102,10 @@ def _matched(source: Any, ids: list[str], kind: str, on: str | None, on_annotati
             f"{what} has no row for {len(absent):,} of the {on if on_annotation else kind} ids: {examples(absent)}."
         )
         if kind == "sample":
-            raise ValueError(f"{message} Its own look like {examples(offered[:3])}. Add rows, or leave those out.")
+            raise ValueError(
+                f"{message} Its own look like {examples(offered[:3])}. Add rows or, if those are annotation columns "
+                "or unwanted samples, remove them from the data."
+            )
         warnings.warn(f"{message} Their annotations are NaN.", stacklevel=3)
     kept = np.unique(rows[rows >= 0])
     table = table.drop(columns=[column, "_index"], errors="ignore").iloc[kept]
@@ -110,6 +114,8 @@ def _matched(source: Any, ids: list[str], kind: str, on: str | None, on_annotati
 
 
 def _with_index_as_columns(source: Any, what: str) -> pd.DataFrame:
+    if isinstance(source, pd.Series) and source.name is None:
+        raise ValueError(f"{what} is a Series without a name. Name the annotation, as in series.rename('group').")
     if isinstance(source, pd.Series | Mapping):
         source = pd.DataFrame(source)
     if not isinstance(source, pd.DataFrame):
@@ -120,6 +126,13 @@ def _with_index_as_columns(source: Any, what: str) -> pd.DataFrame:
         return source
     names = [name if name is not None and name not in source else "_index" for name in source.index.names]
     return source.reset_index(names=names)
+
+
+def _without_row_numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """Beside a column of ids, those that R and pandas add would join numbered samples by position."""
+    numbering = [name for name in table if names_row_numbers(name) and counts_rows(as_text(table[name]))]
+    has_ids = any(names_rows(name) for name in table if name not in numbering)
+    return table.drop(columns=numbering) if has_ids else table
 
 
 def _id_column(table: pd.DataFrame, ids: list[str], on: str | None, what: str, kind: str) -> tuple[Hashable, Array]:

@@ -1,31 +1,43 @@
 """What columns mean, from their names and their cells."""
 
 import re
+import warnings
 from collections.abc import Hashable, Iterable, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from xshrink.labels import examples
+
 MISSING = frozenset(("", "NA", "na", "N/A", "n/a", "#N/A", "<NA>", "NaN", "nan", "NAN", "null", "NULL", "Null"))
-_MISSING_TEXT = frozenset(("", "NA", "N/A", "n/a", "#N/A", "<NA>", "[Not Available]", "[Not Applicable]"))
+_MISSING_TEXT = frozenset(("", "NA", "N/A", "n/a", "#N/A", "<NA>", "[Not Available]", "[Not Applicable]", "'--"))
 
 _KINDS = "hugo|hgnc|mgi|ensembl|entrez|refseq|gene|probe|probeset|transcript|feature|orf|locus|mirna"
 # Alone, the other words may be samples or genes: SET and IDS are.
 _GENE_ID = re.compile(
-    rf"({_KINDS})+s?|(({_KINDS}|ncbi|external|pr|affy|target|tracking|protein|stable)*(id|identifier|name|symbol))+"
+    rf"({_KINDS})+s?|(({_KINDS}|ncbi|external|pr|affy|target|tracking|protein|stable|phenotype)*(id|identifier|name|symbol))+"
     rf"(ref|(?<!^id)s)?"
 )
 _SAMPLE_ID = re.compile(r"(sample|cell|patient|subject|barcode|run|array|library|obs)s?(id|name|barcode)?")
 _ROW_NAMES = re.compile(r"unnamed0|rownames?|index|x|v1|accession|hybridizationref")
 _SYMBOL = re.compile(r"(hugo|hgnc|mgi|gene|prgene)?symbols?|(external)?genenames?|featurename")
-# Columns beside the samples that often hold numbers.
+# What pandas, R, readr and people call a column of row numbers.
+_ROW_NUMBERS = re.compile(r"|unnamed: ?0(\.\d)?|x(\.\d)?|\.\.\.1|column_1|_?index|level_0|#|(s\.?)?n[or]\.?|row", re.I)
+# Columns beside the samples that often hold numbers: places and sizes, summaries, and the results of tests.
 _GENE_FIELD = re.compile(
-    r"(gene|transcript|exon|effective|eff)?(length|len|width|size)|(gene|tx)?(start|end|stop)(position|pos)?|strand|"
-    r"chr|chrom|chromosome(name)?|seqnames?|(percent)?gc(content|percent)?|gweight|description|(gene)?(bio)?type|"
-    r"(row|grand)?(total|sum|mean|average)|basemean|aveexpr|logfc|log2fc|log2foldchange|pvalue|padj|adjpval|fdr|taxid"
+    r"(gene|transcript|tx|cds|exon|exonic|feature|effective|eff)?(length|len|width|size|start|end|stop)"
+    r"(position|pos)?(bp|kb|nt)?|strand|chr|chrom|chromosome(scaffold)?(name)?|seqnames?|copies|"
+    r"(gene|percent|percentagegene)?gc(content|percent)?|gweight|description|(gene)?(bio)?type|taxid|"
+    r"alias(es)?|synonyms?|notes?|comments?|remarks?|(row|grand)?(total|sum|mean|average)s?|"
+    r"(mean|median|avg|average)(tpm|fpkm|rpkm|cpm|counts?|expr|expression)|basemean|aveexpr|logcpm|lfcse|stat|"
+    r"(log2?)?foldchange|log2?fc|(adj)?[pq]val(ue)?|padj|fdr|.*detection(pval(ue)?)?\d*|"
+    r"ncells(bycounts)?|ncounts|(log1p)?(mean|total)counts|dispersions(norm)?|pctdropoutbycounts"
 )
-_SAMPLE_FIELD = re.compile(r"age|sex|batch|class|label|group|time|replicate|condition|cluster|donor|dose|weight")
+_SAMPLE_FIELD = re.compile(
+    r"age|sex|gender|batch|class|label|group|time(point)?|day|replicate|condition|treatment|cluster|donor|dose|weight|"
+    r"stage|grade|status|leiden|louvain|ngenes(bycounts)?|ncounts|totalcounts"
+)
 
 # Not numbers, but not annotations either: these must reach the parser, which refuses them by line and column.
 _NEAR_NUMBER = re.compile(
@@ -50,6 +62,19 @@ def names_samples(name: Hashable) -> bool:
 def names_rows(name: Hashable) -> bool:
     """Whether this can head a table's column of ids."""
     return name == "" or names_genes(name) or names_samples(name) or bool(_ROW_NAMES.fullmatch(plain_name(name)))
+
+
+def names_symbols(name: Hashable) -> bool:
+    return bool(_SYMBOL.fullmatch(plain_name(name)))
+
+
+def names_row_numbers(name: Hashable) -> bool:
+    return bool(_ROW_NUMBERS.fullmatch(str(name)))
+
+
+def counts_rows(column: Sequence[str]) -> bool:
+    """Whether the cells number the rows from 0 or 1, in any order."""
+    return any(set(column) == set(map(str, range(start, start + len(column)))) for start in (0, 1))
 
 
 def is_known_field(name: Hashable, transposed: bool) -> bool:
@@ -95,6 +120,14 @@ def typed(name: Hashable, column: Sequence[str], separator: str = "\t") -> Any:
     return values
 
 
+def filled_ids(ids: Sequence[Any], numbers: Sequence[int], unit: str) -> list[Any]:
+    """The ids, with each blank one named after its line or row."""
+    if blank := [number for label, number in zip(ids, numbers, strict=True) if label == ""]:
+        message = f"There is no id on {unit} {examples(blank)}. Such rows are kept, under ids like '{unit}_{blank[0]}'."
+        warnings.warn(message, stacklevel=2)
+    return [f"{unit}_{number}" if label == "" else label for label, number in zip(ids, numbers, strict=True)]
+
+
 def table_of(ids: Iterable[Any], columns: dict[Any, Any] | None = None) -> pd.DataFrame:
     return pd.DataFrame(columns or {}, index=pd.Index(list(ids), dtype=object))
 
@@ -104,9 +137,9 @@ def with_symbols(genes: pd.DataFrame) -> pd.DataFrame:
     if "symbol" in genes:
         return genes
     for name in genes:
-        if _SYMBOL.fullmatch(plain_name(name)):
+        if names_symbols(name):
             return genes.assign(symbol=genes[name])
-    if _SYMBOL.fullmatch(plain_name(genes.index.name)):
+    if names_symbols(genes.index.name):
         return genes.assign(symbol=genes.index.to_numpy())
     if all(re.fullmatch(r"[^|]+\|\d+(\|\w+)?", str(label)) for label in genes.index):  # TCGA's TP53|7157
         symbols = (label.partition("|")[0] for label in genes.index)

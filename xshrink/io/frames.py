@@ -1,28 +1,38 @@
 """Expression that is already labelled: DataFrames and xarray's objects."""
 
 from collections.abc import Hashable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xshrink.io.columns import MISSING, is_numeric, names_genes, names_rows, names_samples, with_symbols
-from xshrink.io.layout import is_transposed, value_places
+from xshrink.io.columns import (
+    MISSING,
+    filled_ids,
+    names_genes,
+    names_row_numbers,
+    names_rows,
+    names_samples,
+    with_symbols,
+)
 from xshrink.io.lines import FormatError
+from xshrink.io.roles import id_place, is_transposed, kind_of, report_strangers, value_places
 from xshrink.labels import DIM_NAMES, Expression, check_choice, examples
+
+_HEAD = 300
 
 
 def from_dataframe(table: pd.DataFrame, transpose: bool | None) -> Expression:
     if table.empty:
         raise ValueError(f"The DataFrame is empty: its shape is {table.shape}.")
-    kinds = [_kind(table, place, dtype) for place, dtype in enumerate(table.dtypes)]
-    first = table.columns[0]
-    unlabelled = table.index.name is None and table.index.dtype.kind in "iu"
-    is_id = (names_rows(first) and kinds[0] != "numbers") or names_genes(first) or kinds[0] == "text"
-    if unlabelled and is_id:  # as read_csv gives it without index_col
-        table, kinds = table.iloc[:, 1:].set_axis(pd.Index(table.iloc[:, 0])), kinds[1:]
-    rows, across = _levels(table.index), _levels(table.columns)
+    if table.index.name is None and table.index.dtype.kind in "iu":  # as read_csv gives it without index_col
+        table = _indexed(table)
+    kinds, rows, across = _kinds(table), _levels(table.index), _levels(table.columns)
+    if rows.index.hasnans:
+        ids = ["" if missing else label for label, missing in zip(rows.index, rows.index.isna(), strict=True)]
+        rows.index = pd.Index(filled_ids(ids, range(len(ids)), "row"), name=rows.index.name)
     if transpose is None and rows.index.name in DIM_NAMES["sample"] and across.index.name in DIM_NAMES["gene"]:
         transpose = True
     transposed = is_transposed(rows.index.name or "", rows.index, across.index, transpose)
@@ -30,6 +40,8 @@ def from_dataframe(table: pd.DataFrame, transpose: bool | None) -> Expression:
         places = value_places(across.index, kinds, list(range(len(kinds))), transposed)
     except FormatError as error:
         raise ValueError(f"The DataFrame cannot be read: {error}") from None
+    if not transposed:
+        report_strangers(across.index, places, partial(_cells, table))
     fields = sorted(set(range(len(kinds))).difference(places))
     rows = rows.assign(**{str(across.index[place]): table.iloc[:, place].array for place in fields})
     values, across = _numbers(table.iloc[:, places] if fields else table), across.iloc[places]
@@ -46,14 +58,34 @@ def _levels(index: pd.Index) -> pd.DataFrame:
     return pd.DataFrame(others, index=index.get_level_values(0))
 
 
-def _kind(table: pd.DataFrame, place: int, dtype: Any) -> str:
-    if dtype.kind in "biuf":
-        return "numbers"
-    present = [cell for cell in map(str, table.iloc[:300, place].dropna()) if cell not in MISSING]
-    numbers = sum(map(is_numeric, present))
-    if isinstance(dtype, pd.CategoricalDtype) or (present and not numbers):
-        return "text"
-    return "numbers" if 2 * numbers >= len(present) else "mostly text"
+def _indexed(table: pd.DataFrame) -> pd.DataFrame:
+    """The table with its column of ids as the index, if it has one, and without row numbers."""
+    names, kinds = table.columns.tolist(), _kinds(table)
+    place = id_place(names, kinds, partial(_cells, table))
+    if place is None or (kinds[place] == "numbers" and not names_genes(names[place]) and names[place] != "Unnamed: 0"):
+        return table
+    if kinds[0] == "numbers" and place and not names_rows(names[place]) and not names_row_numbers(names[0]):
+        return table  # its text may be remarks, and its index the ids
+    before = [k for k in range(place) if not names_row_numbers(names[k])]
+    rest = table.iloc[:, [*before, *range(place + 1, len(names))]] if before else table.iloc[:, place + 1 :]  # no copy
+    return rest.set_axis(pd.Index(table.iloc[:, place]))
+
+
+def _cells(table: pd.DataFrame, place: int) -> list[str]:
+    column = table.iloc[:_HEAD, place]
+    return ["" if missing else str(cell) for cell, missing in zip(column.tolist(), column.isna(), strict=True)]
+
+
+def _kinds(table: pd.DataFrame) -> list[str]:
+    # Among numbers, a column of truth values is a flag.
+    numeric = "iuf" if any(dtype.kind in "iuf" for dtype in set(table.dtypes)) else "b"
+    kinds = [
+        "numbers" if dtype.kind in numeric else "text" if dtype.name == "category" else kind_of(_cells(table, place))
+        for place, dtype in enumerate(table.dtypes)
+    ]
+    for place in np.flatnonzero(table.iloc[:_HEAD, :50].isna().all()):  # read_csv makes floats of blank annotations
+        kinds[place] = "empty"
+    return kinds
 
 
 def _numbers(table: pd.DataFrame) -> Any:

@@ -1,22 +1,17 @@
-"""Which columns of a table are ids, annotations and values, and which way round it lies."""
+"""A text table's header, and where its ids, annotations and values stand."""
 
 import re
-import warnings
-from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from xshrink.io import columns
-from xshrink.io.columns import MISSING, is_numeric, names_genes, names_rows, names_samples
+from xshrink.io.columns import MISSING, is_numeric, names_rows
 from xshrink.io.lines import FormatError, Line, cells, header_places, is_comment, usual
+from xshrink.io.roles import id_place, is_transposed, kind_of, report_strangers, value_places
 from xshrink.labels import check_choice, examples
 
-_SAMPLE_LIKE = re.compile(r"(TCGA|GTEX|TARGET|ACH)[-.]\w.*|(GSM|[SED]RR)\d+|[ACGT]{12,}(-\d+)?")
-_GENE_LIKE = re.compile(r"ENS[A-Z]*[GT]\d{6,}.*|[^|]+\|\d+|.+_at|ILMN_\d+|FBgn\d+|WBGene\d+|AT[1-5CM]G\d{5}")
-_WELL_KNOWN = frozenset(("A1BG", "A2M", "ACTB", "GAPDH", "TP53", "EGFR", "Actb", "Gapdh", "Trp53", "Xkr4"))
-_MAY_BE_SAMPLES = ("gc", "total", "sum", "mean", "average", "size", "width")
-# The counts of Salmon, kallisto, RSEM and the GDC's STAR, whose other columns measure the same one sample.
-_COUNTS = ("NumReads", "est_counts", "expected_count", "unstranded")
+# The counts of Salmon, kallisto, RSEM, STAR and the GDC's miRNA files, whose other columns measure the same one sample.
+_COUNTS = ("NumReads", "est_counts", "expected_count", "unstranded", "read_count")
+_STAR = ["gene", "unstranded", "stranded_first", "stranded_second"]
 
 
 @dataclass(frozen=True)
@@ -46,65 +41,44 @@ def find_layout(
     if skipped == len(rows):
         raise FormatError("it has a header but no rows of values.")
     content = list(zip(*body, strict=True)) or [()] * len(names)
-    kinds = [_kind(column) for column in content]
+    kinds = [kind_of(column) for column in content]
     margin = _margin([names, *body])
-    ids = margin + _id_place(names[margin:], content[margin:], kinds[margin:])
-    others = [place for place in range(len(names)) if place != ids and (names[place] or kinds[place] != "empty")]
-    ignored: tuple[int, ...] = (margin,) if ids > margin and not names[margin] else ()  # row numbers
-    others = [place for place in others if place not in ignored]
+    if (found := id_place(names[margin:], kinds[margin:], content[margin:].__getitem__)) is None:
+        raise FormatError(
+            f"no column holds gene ids: the first, {names[margin]!r}, has numbers such as "
+            f"{examples(content[margin], 3)}. Add the ids or, if those are ids, head their column 'gene'."
+        )
+    ids = margin + found
+    numbering = [place for place in range(margin, ids) if columns.names_row_numbers(names[place])]
+    ignored = tuple(place for place in numbering if columns.counts_rows(content[place]))
+    fields = [place for place in numbering if place not in ignored]
+    for place in fields:
+        names[place] = names[place] or "row_name"
+    others = [p for p in range(len(names)) if p != ids and p not in numbering and (names[p] or kinds[p] != "empty")]
     if unnamed := [place + 1 for place in others if not names[place]]:
         raise FormatError(f"the header, on line {head[skipped - 1][0]:,}, has no name for column {examples(unnamed)}.")
     transposed = is_transposed(names[ids], content[ids], [names[place] for place in others], transpose)
     values = value_places(names, kinds, others, transposed)
-    if counts := [place for place in values if names[place] in _COUNTS]:
-        check_choice("layer", layer or names[counts[0]], [names[place] for place in values])
-        ignored, values = (*ignored, *values), [names.index(layer) if layer else counts[0]]
+    fields += sorted(set(others).difference(values))
+    if measure := _one_samples_measure(measures := [names[place] for place in values]):
+        check_choice("layer", layer or measure, measures)
+        ignored, values = (*ignored, *values), [names.index(layer or measure)]
         names[values[0]] = stem
     elif layer is not None:
         raise FormatError("a table has no layers. Leave out layer.")
-    fields = sorted(set(others).difference(values, ignored))
+    elif not transposed:
+        report_strangers(names, values, content.__getitem__)
     decimal = find_decimal(head[skipped:], separator, values)
     return Layout(separator, names, ids, fields, values, decimal, transposed, ignored), skipped
 
 
-def value_places(names: Sequence[Any], kinds: Sequence[str], places: list[int], transposed: bool) -> list[int]:
-    """The places that hold expression. A column's kind is "numbers", "empty", "text" or "mostly text"."""
-    values: list[int] = []
-    for place in places:
-        # After the first sample, a column with any number in it is a sample too, and its text an error.
-        is_text = kinds[place] == "text" or (kinds[place] == "mostly text" and not values)
-        if not is_text and not columns.is_known_field(names[place], transposed):
-            values.append(place)
-    if not values:
-        raise FormatError(f"no column holds expression values. The columns are {examples(names, 10)}.")
-    fields = sorted(set(places).difference(values))
-    if len(values) <= 2 and not transposed and (long := [names[p] for p in fields if names_samples(names[p])]):
-        raise FormatError(f"it lists samples in the column {long[0]!r}. Pivot it, to have a column for each sample.")
-    doubtful = [
-        names[place]
-        for place in fields
-        if values[0] < place < values[-1]
-        or (kinds[place] == "mostly text" and not columns.is_known_field(names[place], transposed))
-        or (kinds[place] != "text" and (place > values[0] or columns.plain_name(names[place]) in _MAY_BE_SAMPLES))
-    ]
-    if doubtful:
-        message = f"The columns {examples(doubtful)} are read as annotations."
-        warnings.warn(f"{message} If they are expression values, correct their names or cells.", stacklevel=2)
-    return values
-
-
-def is_transposed(corner: Any, row_ids: Iterable[Any], column_ids: Iterable[Any], transpose: bool | None) -> bool:
-    """Whether samples are in rows: as the user says, else as accessions and familiar genes show."""
-    if transpose is not None:
-        return transpose
-    evidence = _gene_evidence(column_ids) - _gene_evidence(row_ids)
-    if evidence == 0 and names_samples(corner):
-        warnings.warn(
-            f"The first column is headed {corner!r}, but its ids are taken for genes, as in Xena's files. If samples "
-            "are in rows, set transpose=True (--transpose); transpose=False (--no-transpose) confirms genes.",
-            stacklevel=2,
-        )
-    return evidence > 0 and not names_genes(corner) if columns.plain_name(corner) != "id" else evidence > 0
+def _one_samples_measure(names: list[str]) -> str | None:
+    """The column to read by default, if these all measure one sample. StringTie gives no counts."""
+    measure = next((name for name in names if name in _COUNTS), "TPM" if {"FPKM", "TPM"} <= {*names} else None)
+    repeats = sum(re.sub(r"[._]\d+$", "", name) == measure for name in names)  # as merging such files names them
+    if 1 < repeats < len(names):
+        raise FormatError(f"it has {measure!r} several times, among other measures. Keep one column for each sample.")
+    return measure if repeats == 1 else None
 
 
 def find_decimal(body: list[Line], separator: str, values: list[int]) -> str:
@@ -120,27 +94,12 @@ def find_decimal(body: list[Line], separator: str, values: list[int]) -> str:
     )
 
 
-def _gene_evidence(ids: Iterable[Any]) -> int:
-    ids = [str(label) for label in ids][:30_000]
-    if 2 * sum(bool(_SAMPLE_LIKE.fullmatch(label)) for label in ids) > len(ids):
-        return -1
-    return int(2 * sum(bool(_GENE_LIKE.fullmatch(label)) for label in ids) > len(ids) or len(_WELL_KNOWN & {*ids}) > 1)
-
-
-def _kind(column: Sequence[str]) -> str:
-    present = [cell for cell in column if cell not in MISSING]
-    if not present:
-        return "empty"
-    if all(map(is_numeric, present[:: 1 + len(present) // 8])):  # enough to rule out text, and quick on wide tables
-        return "numbers"
-    numbers = sum(map(is_numeric, present))
-    return "numbers" if 2 * numbers >= len(present) else "mostly text" if numbers else "text"
-
-
 def _header(head: list[Line], rows: list[list[str]], width: int, stem: str) -> tuple[list[str], int]:
     """A name for every column, and the place of the first row of data."""
+    if rows[0][0] == "N_unmapped" and width == len(_STAR):
+        return list(_STAR), 0
     whole = [row for row in rows if len(row) == width]
-    kinds = [_kind(column) for column in zip(*whole[len(whole) // 2 :], strict=True)]
+    kinds = [kind_of(column) for column in zip(*whole[len(whole) // 2 :], strict=True)]
     margin = _margin(whole)
     numeric = [p for p in range(width) if kinds[p] == "numbers" and (p > margin or kinds.count("numbers") == 1)]
 
@@ -176,19 +135,3 @@ def _header(head: list[Line], rows: list[list[str]], width: int, stem: str) -> t
 def _margin(rows: list[list[str]]) -> int:
     """The number of empty columns to the left of a table."""
     return next((place for place, column in enumerate(zip(*rows, strict=True)) if any(column)), 0)
-
-
-def _id_place(names: list[str], content: Sequence[Sequence[str]], kinds: list[str]) -> int:
-    first = list(content[0])
-    row_numbers = any(first == [str(k) for k in range(start, start + len(first))] for start in (0, 1))
-    if not names[0] and row_numbers and len(names) > 2 and (kinds[1].endswith("text") or names_genes(names[1])):
-        return 1
-    if kinds[0] != "numbers" or names_rows(names[0]):
-        return 0
-    named = [place for place, name in enumerate(names) if name and names_rows(name)]
-    if found := named or [place for place, kind in enumerate(kinds) if kind == "text"]:
-        return found[0]
-    raise FormatError(
-        f"no column holds gene ids: the first, {names[0]!r}, has numbers such as {examples(first, 3)}. "
-        "Add the ids or, if those are ids, head their column 'gene'."
-    )

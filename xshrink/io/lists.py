@@ -33,7 +33,7 @@ def read_gene_list(path: str | os.PathLike[str]) -> list[str]:
             ids = ["".join(row) for row in rows]
             # Titles may stand above a header. TF is also a gene, transferrin, but seldom a list's first.
             headers = [place for place, cell in enumerate(ids[:5]) if _is_header(cell)]
-            ids = ids[headers[-1] + 1 if headers else ids[0] in ("x", "V1", "TF", "tf") :]
+            ids = ids[headers[-1] + 1 if headers else ids[0] in ("x", "V1", "0", "TF", "tf") :]
         else:
             ids = _from_table(numbered)
         if not any(ids):

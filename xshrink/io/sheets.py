@@ -1,6 +1,7 @@
 """Sample and gene sheets: reading them, and finding the row of each label."""
 
 import re
+import unicodedata
 import warnings
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -23,6 +24,8 @@ from xshrink.io.lines import (
 )
 from xshrink.kernels.arrays import Array
 from xshrink.labels import examples
+
+_MOST_GROUPS = 50
 
 
 def as_text(labels: Iterable[Any]) -> list[str]:
@@ -116,6 +119,7 @@ def typed_sheet(text: pd.DataFrame, separator: str, what: str) -> pd.DataFrame:
         if pd.api.types.is_numeric_dtype(table[name]) or names_rows(name) or re.search(r"(?i)id$|^chr", name):
             continue
         present = text[name][table[name].notna() & ~text[name].isin(MISSING)].drop_duplicates()
+        _report_respellings(name, present, what)
         plain = present[[bool(re.fullmatch(r"-?\d+(\.\d+)?([eE][-+]?\d+)?", cell)) for cell in present]]
         odd = present.drop(plain.index)
         if len(odd) and (len(plain) > len(odd) or all(is_numeric(cell) and cell.count(".") < 2 for cell in odd)):
@@ -125,3 +129,13 @@ def typed_sheet(text: pd.DataFrame, separator: str, what: str) -> pd.DataFrame:
                 stacklevel=2,
             )
     return table
+
+
+def _report_respellings(name: str, distinct: pd.Series, what: str) -> None:
+    """'Tumour' among 'tumour' would be a group of its own. Short codes, such as Aa and aa, differ on purpose."""
+    first: dict[str, str] = {}
+    for line, cell in distinct.items() if len(distinct) <= _MOST_GROUPS else ():
+        key = unicodedata.normalize("NFKC", cell).casefold().removesuffix(".")
+        if first.setdefault(key, cell) != cell and len(key) > 2:
+            message = f"The column {name!r} of {what} has both {first[key]!r} and, on line {line:,}, {cell!r}."
+            warnings.warn(f"{message} They count as different; if they are not, spell them alike.", stacklevel=2)

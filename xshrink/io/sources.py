@@ -22,7 +22,8 @@ def name_of(location: Location) -> str:
 
 def stem_of(location: Location) -> str:
     """The file's name without its extensions, to name the one sample that it holds."""
-    return re.sub(r"(\.(txt|tsv|csv|tab|counts?|htseq|xlsx|gz|bz2|xz|zip|zst))+$", "", name_of(location), flags=re.I)
+    extensions = r"(\.(txt|tsv|csv|tab|counts?|htseq|xlsx|gz|bz2|xz|zip|zst|(genes|isoforms)\.results))+$"
+    return re.sub(rf"((?<=.)[._]?ReadsPerGene\.out)?{extensions}", "", name_of(location), flags=re.I)
 
 
 @contextmanager

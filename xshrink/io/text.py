@@ -12,7 +12,7 @@ import pandas as pd
 
 from xshrink.blocks.location import Location
 from xshrink.io.body import Body, read_body
-from xshrink.io.columns import plain_name, table_of, typed, with_symbols
+from xshrink.io.columns import filled_ids, is_known_field, plain_name, table_of, typed, with_symbols
 from xshrink.io.layout import Layout, find_decimal, find_layout
 from xshrink.io.lines import FormatError, Line, cells, open_lines, peek, records, separator_of
 from xshrink.io.sources import stem_of
@@ -63,21 +63,17 @@ def _expression(body: Body, layout: Layout) -> Expression:
         fields["symbol"] = typed(corner, ids)
         spare = next((column for name, column in fields.items() if plain_name(name) == "entrezgeneid"), ids)
         ids = [other if own in ("", "NA") and pd.notna(other) else own for own, other in zip(ids, spare, strict=True)]
-    rows = table_of(_filled(ids, body.numbers), fields).rename_axis(corner)
+    rows = table_of(filled_ids(ids, body.numbers, "line"), fields).rename_axis(corner)
     across = table_of(layout.names[place] for place in layout.values)
     if layout.transposed:
         return Expression(body.values.T, with_symbols(across), rows)
+    if traits := [label for label in ids[:5] if is_known_field(label, transposed=True)]:
+        message = f"The rows {examples(traits)} are read as genes."
+        warnings.warn(f"{message} If they describe the samples, move them to a sample sheet.", stacklevel=2)
     if dates := list(filter(_DATE.fullmatch, ids)):
         message = f"The gene ids {examples(dates)} look like dates, which a spreadsheet makes of SEPT2 or MARCH1."
         warnings.warn(f"{message} Export the ids again, as text.", stacklevel=2)
     return Expression(body.values, with_symbols(rows), across)
-
-
-def _filled(ids: list[str], numbers: list[int]) -> list[str]:
-    if blank := [number for label, number in zip(ids, numbers, strict=True) if not label]:
-        message = f"There is no id on line {examples(blank)}. Such rows are kept, under ids like 'line_{blank[0]}'."
-        warnings.warn(message, stacklevel=2)
-    return [label or f"line_{number}" for label, number in zip(ids, numbers, strict=True)]
 
 
 def _declared(rows: Iterator[Line], separator: str, names: list[str], n_fields: int) -> Expression:

@@ -13,6 +13,7 @@ from xshrink.blocks.reduce import is_lazy
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.survey import LARGEST_LOG, TELLING_GENES
 from xshrink.prepare.common import LIBRARY_SIZE, like
+from xshrink.results.names import as_names
 
 
 def pseudobulk(x: xr.DataArray, by: Any, *, min_cells: int = 10) -> xr.DataArray:
@@ -66,6 +67,8 @@ def pseudobulk(x: xr.DataArray, by: Any, *, min_cells: int = 10) -> xr.DataArray
 
 
 def _keys(cells: pd.DataFrame, by: Any) -> pd.DataFrame:
+    if "sample_annotation" in cells:  # an AnnData's obs["sample"], which reading renames
+        cells = cells.assign(sample=cells["sample_annotation"])
     several = isinstance(by, list | tuple) and len(by) > 0 and (len(by) != len(cells) or _all_names(by, cells))
     return pd.concat([labels.aligned(cells, item, "by") for item in (by if several else [by])], axis=1)
 
@@ -106,6 +109,9 @@ def _is_constant(column: pd.Series, leaders: Array) -> bool:
 
 def _names(keys: pd.DataFrame) -> pd.Index:
     rows = list(keys.itertuples(index=False, name=None))
-    names = pd.Index(["_".join(map(str, row)) for row in rows], name="sample")
+    names = pd.Index(
+        list(map("_".join, zip(*(as_names(column).fillna("") for _, column in keys.items()), strict=True))),
+        name="sample",
+    )
     # ("a_b", "c") and ("a", "b_c") would share a label.
     return names if names.is_unique else pd.Index([", ".join(map(repr, row)) for row in rows], name="sample")

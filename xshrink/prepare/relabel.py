@@ -48,7 +48,7 @@ def relabel_genes(
         are present. ``"highest"`` reads the data now, and keeps the row with the highest mean.
     strip_version
         Remove the ``.5`` of ``ENSG00000141510.5`` from the old ids, on both sides of a mapping, and from new ids
-        that are Ensembl or RefSeq accessions. This needs no ``by``.
+        that are Ensembl or RefSeq accessions. Among symbols, ``AC000061.1`` stays whole. This needs no ``by``.
     drop_unmapped
         Whether to leave out the genes that have no new id. By default they keep their old one, with a warning.
 
@@ -110,7 +110,12 @@ def resolve_duplicates(
 
 def _ids(index: pd.Index, strip_version: bool) -> pd.Series:
     ids = as_names(index.to_series()).fillna("")
-    return ids.str.replace(_VERSION, r"\1\2", regex=True) if strip_version else ids
+    if not strip_version:
+        return ids
+    # Where most ids have no version, the few that seem to are symbols, and stripping would merge different genes.
+    return ids.str.replace(
+        _VERSION if ids.str.match(_VERSION).mean() > 0.5 else _ACCESSION_VERSION, r"\1\2", regex=True
+    )
 
 
 def _new_ids(genes: pd.DataFrame, old: pd.Series, by: Any, strip_version: bool) -> pd.Series:

@@ -99,6 +99,8 @@ def export_network(network: "Network", path: Path, format: str | None, names: st
 
 def _named_format(path: Path) -> str | None:
     name = PurePosixPath(os.fspath(path).lower())
+    if name.suffix in (".xlsx", ".xls", ".zip", ".zst"):
+        raise ValueError(f"The name {path} promises a format that is not written. End it in .tsv, .csv or .tsv.gz.")
     if name.suffix not in _COMPRESSORS:
         return _EXTENSIONS.get(name.suffix)
     if (format := _EXTENSIONS.get(name.with_suffix("").suffix)) == "parquet":
