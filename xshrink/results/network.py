@@ -120,8 +120,7 @@ class Network(Displayed):
         return score_network(self, known, regulators=regulators, k=k)
 
     def _description(self) -> Description:
-        facts = {name: value for name, value in self.summary.items() if value not in (None, [], False)}
-        facts = {name: f"{value:.4g}" if isinstance(value, float) else value for name, value in facts.items()}
+        facts = {name: _shown(value) for name, value in self.summary.items() if value is not None and value != []}
         facts["pairs"] = ", ".join(f"{count:,} {stage}" for stage, count in self.summary["pairs"].items())
         title = f"Network of {len(self.genes):,} genes and {len(self):,} edges"
         return title, facts, self.edges.head() if len(self) else None
@@ -140,6 +139,12 @@ class Network(Displayed):
         edges = edges.astype(dict.fromkeys(("source", "target"), genes.index.dtype))
         regulators = genes.index[stored["xshrink_regulator"].values] if "xshrink_regulator" in stored else None
         return cls(edges, genes, settings["summary"], regulators)
+
+
+def _shown(value: Any) -> str:
+    if isinstance(value, list):
+        return ", ".join(map(str, value))
+    return f"{value:.4g}" if isinstance(value, float) else str(value)
 
 
 def oriented(
