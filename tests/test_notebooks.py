@@ -73,6 +73,7 @@ def kernel(tmp_path):
                 interrupt_at = None
                 manager.interrupt_kernel()
 
+        print(code)  # shown if the kernel hangs
         reply = client.execute_interactive(textwrap.dedent(code), output_hook=watch, timeout=180)["content"]
         return reply.get("ename", "ok"), printed, reply.get("traceback")
 
@@ -106,11 +107,11 @@ MATRIX = """
 
     xs.set_options(memory="20MB", progress=True)
     x = xs.simulate(20_000, 200).compute()
+    undisturbed = xs.shrink_covariance(x).partial_correlation().network(top=5000).edges
     matrix = xs.shrink_covariance(x).partial_correlation()
 """
 SAME_AS_UNDISTURBED = """
     resumed = matrix.network(top=5000).edges
-    undisturbed = xs.shrink_covariance(x).partial_correlation().network(top=5000).edges
     assert len(resumed) == 5000
     pd.testing.assert_frame_equal(resumed, undisturbed, rtol=1e-10)
 """
@@ -122,7 +123,7 @@ def test_after_ctrl_c_in_a_sweep_the_same_objects_give_the_undisturbed_result(ke
         outcome, _, traceback = kernel(code)
         assert outcome == "ok", traceback
 
-    succeeds(setup + MATRIX)
+    succeeds(MATRIX + setup)
     outcome, printed, _ = kernel("matrix.network(top=5000)", interrupt_at=r"Sweeping pairs.*\| [1-9]\d*/\d+")
     assert outcome == "KeyboardInterrupt", printed
     done, total = map(int, re.findall(r"Sweeping pairs.*\| (\d+)/(\d+)", "\n".join(printed))[-1])

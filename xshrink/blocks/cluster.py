@@ -63,6 +63,9 @@ class _Placement:
     """
 
     def __init__(self, client: Any, spread: bool) -> None:
+        from xshrink.blocks.interrupts import protect_workers  # which imports distributed
+
+        protect_workers(client)
         self.client, self.spread = client, spread
         self.busy: Counter[str] = Counter()
         self.refresh()
@@ -101,8 +104,12 @@ def finished(futures: list[Any], label: str) -> list[Any]:
     """Wait with progress. An error or an interrupt cancels the rest."""
     from distributed import as_completed
 
+    from xshrink.blocks.interrupts import protect_workers
+
     with progress_bar(label, len(futures)) as bar:
         try:
+            if futures:
+                protect_workers(futures[0].client)
             for future in as_completed(futures):
                 if future.status != "finished":
                     future.result()
