@@ -59,6 +59,14 @@ def test_any_dims_are_lazy_and_equal_one_table_at_a_time(no_computing):
         assert_close(entropies[gene], xs.entropy(counts[:, gene], method="chao_shen"))
 
 
+def test_labels_named_like_a_result_are_kept_beside_it():
+    counts = xr.DataArray([[9, 2], [3, 4]], coords={"source": ["a", "b"], "target": ["c", "d"]})
+    found = xs.shrink_frequencies(counts.assign_coords(shrinkage=("source", [7, 8])), dim="target", target=[1, 3])
+    assert list(found) == ["estimate", "shrinkage", "target"]
+    assert found["target"].sel(target_annotation="d") == 0.75
+    assert found["shrinkage_annotation"].values.tolist() == [7, 8]
+
+
 @pytest.mark.parametrize("chunks", [None, (2, 3)])
 def test_sparse_counts_equal_dense_ones(chunks):
     x = labelled(np.random.default_rng(0).poisson(0.8, (5, 9)))

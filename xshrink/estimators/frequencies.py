@@ -39,7 +39,8 @@ def shrink_frequencies(
     Returns
     -------
     xarray.Dataset
-        ``estimate``, ``target``, and the ``shrinkage`` of each distribution.
+        ``estimate``, ``target``, and the ``shrinkage`` of each distribution. A dim or annotation of one of
+        those names gets ``_annotation`` added.
 
     Examples
     --------
@@ -51,7 +52,8 @@ def shrink_frequencies(
     toward = _target(counts, dims, target)
     estimate, weight = _apply(partial(_frequencies, shrinkage), dims, [dims, []], counts, toward)
     variables = {"estimate": estimate.transpose(*counts.dims), "shrinkage": weight, "target": toward}
-    return xr.Dataset(variables)
+    clashes = {name: f"{name}_annotation" for name in variables if name in counts.coords or name in counts.dims}
+    return xr.Dataset({name: _renamed(variable, clashes) for name, variable in variables.items()})
 
 
 def entropy(counts: Any, *, dim: Any = None, method: str = "shrinkage", shrinkage: float | None = None) -> xr.DataArray:
@@ -97,6 +99,10 @@ def _checked(counts: Any, dim: Any, shrinkage: float | None) -> tuple[xr.DataArr
     if is_lazy(array.data):
         array = array.chunk({name: -1 if name in dims else "auto" for name in array.dims})
     return array, dims
+
+
+def _renamed(array: xr.DataArray, names: dict[str, str]) -> xr.DataArray:
+    return array.rename({old: new for old, new in names.items() if old in array.coords or old in array.dims})
 
 
 def _target(counts: xr.DataArray, dims: list[Hashable], given: Any) -> xr.DataArray:
