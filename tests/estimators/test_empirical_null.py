@@ -62,3 +62,8 @@ def test_unusable_statistics_are_refused():
     ]:
         with pytest.raises(ValueError, match=reason):
             xs.empirical_null(statistics, **options)
+
+
+def test_a_spike_at_zero_is_pointed_out():
+    with pytest.warns(UserWarning, match="600 of 2,000 statistics are exactly 0.*NaN"):
+        xs.empirical_null(np.append(np.zeros(600), np.random.default_rng(0).normal(size=1400)))

@@ -14,6 +14,7 @@ from xshrink.kernels.tally import Values
 
 _FAMILIES: dict[str, type[Family]] = {"normal": Normal, "correlation": Correlations}
 _RELIABLE = 200
+_MOST_ZEROS = 0.05  # as a share; statistics rounded to one decimal have 4%
 
 
 def empirical_null(statistic: Any, *, null: str = "normal") -> xr.Dataset:
@@ -104,6 +105,12 @@ def _judged(statistics: Array, kind: type[Family]) -> tuple[Any, ...]:
             "central half must vary. Pass the statistics of all genes, with NaN for those that were not tested."
         )
     warn_if_few(len(values))
+    if (zeros := int((values == 0).sum())) > max(_MOST_ZEROS * len(values), 10):
+        warnings.warn(
+            f"{zeros:,} of {len(values):,} statistics are exactly 0, which can make the null too narrow and the rates "
+            "far too low. Give NaN for genes that were not tested, and do not round.",
+            stacklevel=2,
+        )
     rates = np.full((3, len(statistics)), np.nan)
     rates[:, tested] = Discovery(null, *tally.steps()).rates(values)
     return *rates, *null.summary().values()
