@@ -8,7 +8,7 @@ import scipy.linalg
 
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import inverse_root, row_squares
-from xshrink.kernels.shrinkage import intensity, shrunk_variances
+from xshrink.kernels.shrinkage import correlation_intensity, shrunk_variances
 
 LEAST_SHRINKAGE = 1e-8  # residuals of one degree of freedom give an estimate of 0, and no inverse
 FEWEST = 3  # members, below which no shrinkage intensity can be estimated
@@ -121,11 +121,8 @@ def _variances(squares: Array, fourths: Array, count: int) -> Array:
 
 def _intensity(gram: Array, sample_fourths: float, squares: Array, fourths: Array, count: int) -> float:
     """Schäfer and Strimmer's intensity for correlations, from either Gram matrix of the unit-length residuals."""
-    if (varying := np.count_nonzero(squares)) < 2:
-        return 1.0
-    correlations = np.vdot(gram, gram) - varying
-    products = count * (sample_fourths - fourths @ inverse_root(squares) ** 4)
-    return max(float(intensity((products - correlations) / (count - 1), correlations)), LEAST_SHRINKAGE)
+    varying, fourth = int(np.count_nonzero(squares)), count * (sample_fourths - fourths @ inverse_root(squares) ** 4)
+    return max(correlation_intensity(varying, float(np.vdot(gram, gram)), fourth, 1 / (count - 1)), LEAST_SHRINKAGE)
 
 
 def _leading(times: Callable[[Array], Array], size: int, start: Array | None) -> tuple[float, Array]:

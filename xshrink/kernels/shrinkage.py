@@ -19,6 +19,18 @@ def intensity(variance: Any, distance: Any) -> Any:
     return np.where(apart, np.clip(variance / np.where(apart, distance, 1), 0, 1), 1.0)[()]
 
 
+def correlation_intensity(count: int, gram_squares: float, fourth: float, noise_scale: float) -> float:
+    """Schäfer and Strimmer's intensity for the correlations of ``count`` varying genes.
+
+    ``gram_squares`` sums all squared correlations, the diagonal too. ``fourth`` sums, over pairs of different genes,
+    the mean squared product of their z-scores. ``noise_scale`` is 1 / (n - 1) without weights or covariates.
+    """
+    if count < 2:
+        return 1.0
+    squares = gram_squares - count
+    return float(intensity(noise_scale * (fourth - squares), squares))
+
+
 def blend(estimate: Any, target: Any, shrinkage: Any) -> Any:
     return (1 - shrinkage) * estimate + shrinkage * target
 
