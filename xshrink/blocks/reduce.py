@@ -180,13 +180,16 @@ def _summarise_in_memory(
         values = SparseBlock(values.matrix.tocsr())
     by_sample = merge is not None and (by_sample or join is None)
     length, width = values.shape[::-1] if by_sample else values.shape
-    step = max(1, _SMALLEST_TASK // width, length // (4 * local_threads()))
-    row_bytes = values.nbytes // length if keeps_sparse and is_sparse(values) else 8 * width
-    step = min(step, current_plan().block_rows(row_bytes))
+    plan, stays_sparse = current_plan(), keeps_sparse and is_sparse(values)
+    row_bytes = max(1, values.nbytes // length) if stays_sparse else 8 * width
+    if stays_sparse and by_sample:  # every block pays for a summary of all genes, so make the fewest
+        step = min(-(-length // local_threads()), max(1, plan.task_bytes // 6 // row_bytes))
+    else:
+        step = min(max(1, _SMALLEST_TASK // width, length // (4 * local_threads())), plan.block_rows(row_bytes))
 
     def part(span: slice) -> Summary:
         genes, samples = (slice(None), span) if by_sample else (span, slice(None))
-        block = _rows(values.T, span).T if by_sample else _rows(values, span)
+        block = _outer_slice(values, genes, samples)
         return summary(block, *(a[genes] for a in per_gene), *(a[samples] for a in per_sample))
 
     cuts = list(spans(length, step))
@@ -197,16 +200,18 @@ def _summarise_in_memory(
     return reduce(merge, run(lambda share: reduce(merge, map(part, share)), shares, "Summarising", local=True))
 
 
-def _rows(values: Any, span: slice) -> Any:
-    """Consecutive rows, sharing the data where the storage allows it. SciPy's own slices are copies."""
-    if not (is_sparse(values) and values.matrix.format == "csr"):
-        return values[span]
-    whole, rows = values.matrix, values[:0]
+def _outer_slice(values: Any, genes: slice, samples: slice) -> Any:
+    """Some genes or some samples, as a view if the storage allows it. SciPy copies on slicing and transposing."""
+    by_sample = genes == slice(None)
+    if not (is_sparse(values) and values.matrix.format == ("csc" if by_sample else "csr")):
+        return values[genes, samples]
+    whole, span = values.matrix, samples if by_sample else genes
     starts = whole.indptr[span.start : span.stop + 1]
-    rows.matrix.resize(len(starts) - 1, whole.shape[1])
-    rows.matrix.indptr = starts - starts[0]
-    rows.matrix.data, rows.matrix.indices = whole.data[starts[0] : starts[-1]], whole.indices[starts[0] : starts[-1]]
-    return rows
+    shape = (whole.shape[0], len(starts) - 1) if by_sample else (len(starts) - 1, whole.shape[1])
+    part = SparseBlock(type(whole)(shape, dtype=whole.dtype))
+    part.matrix.indptr = starts - starts[0]
+    part.matrix.data, part.matrix.indices = whole.data[starts[0] : starts[-1]], whole.indices[starts[0] : starts[-1]]
+    return part
 
 
 def _tree(parts: Any, combine: Callable[..., Any], axis: int, fan_in: int) -> Any:

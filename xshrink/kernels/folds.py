@@ -1,7 +1,7 @@
 """Class means and sums of squares of every fold's training set, for a small dense array without gaps.
 
-With a few samples in each fold and class, the general moments spend most of their time on weights, gaps and higher
-powers, and would take longer than all the rest of a cross-validation.
+The general moments keep weights and four powers for each fold, class and gene. With a few samples in each, merging
+those into training sets would take about as long as all the rest of a cross-validation.
 """
 
 from typing import Any

@@ -106,24 +106,17 @@ def _together(a: _Centred, b: _Centred) -> _Centred:
 
 @compiled
 def _merge(a: tuple[Array, ...], b: tuple[Array, ...], out: Array) -> None:
+    (a0, a1, a2, a3, a4, a5), (b0, b1, b2, b3, b4, b5) = a, b
     for k in range(out.shape[1]):
-        first, second = (a[0][k], a[2][k], a[3][k], a[4][k], a[5][k]), (b[0][k], b[2][k], b[3][k], b[4][k], b[5][k])
+        first, second = (a0[k], a2[k], a3[k], a4[k], a5[k]), (b0[k], b2[k], b3[k], b4[k], b5[k])
         out[0, k], out[2, k], out[3, k], out[4, k], out[5, k] = _together(first, second)
-        out[1, k] = a[1][k] + b[1][k]
+        out[1, k] = a1[k] + b1[k]
 
 
 @compiled
 def _put(out: Array, group: int, gene: int, sums: _Centred, weight_squares: float) -> None:
     out[0, group, gene], out[1, group, gene], out[2, group, gene] = sums[0], weight_squares, sums[1]
     out[3, group, gene], out[4, group, gene], out[5, group, gene] = sums[2], sums[3], sums[4]
-
-
-@compiled
-def _first_present(row: Array, members: Array) -> float:
-    for sample in members:
-        if not np.isnan(row[sample]):
-            return np.float64(row[sample])
-    return 0.0
 
 
 @compiled
@@ -136,18 +129,20 @@ def _terms(value: float, shift: float, weight: float) -> tuple[float, float, flo
 
 @compiled
 def _dense_by_gene(block: Array, order: Array, starts: Array, weights: Array, out: Array) -> None:
+    # The inner loops make no slices, whose reference counts would cost more than a small group's sums.
     gathered = np.empty(len(order), block.dtype)  # a gather within the loop of sums would keep it from vectorising
     for gene in range(block.shape[0]):
-        row = block[gene]
+        for k in range(np.uint64(starts[0]), np.uint64(len(order))):
+            gathered[k] = block[gene, order[k]]
         for group in range(len(starts) - 1):
-            members = order[starts[group] : starts[group + 1]]
-            member_weights = weights[starts[group] : starts[group + 1]]
-            for k in range(len(members)):
-                gathered[k] = row[members[k]]
-            shift = _first_present(row, members)
-            w1 = w2 = s1 = s2 = s3 = s4 = 0.0
-            for k in range(len(members)):
-                t = _terms(np.float64(gathered[k]), shift, member_weights[k])
+            start, stop = np.uint64(starts[group]), np.uint64(starts[group + 1])
+            w1 = w2 = s1 = s2 = s3 = s4 = shift = 0.0
+            for k in range(start, stop):
+                if not np.isnan(gathered[k]):
+                    shift = np.float64(gathered[k])
+                    break
+            for k in range(start, stop):
+                t = _terms(np.float64(gathered[k]), shift, weights[k])
                 w1, w2, s1, s2, s3, s4 = w1 + t[0], w2 + t[1], s1 + t[2], s2 + t[3], s3 + t[4], s4 + t[5]
             _put(out, group, gene, _centred(shift, w1, s1, s2, s3, s4), w2)
 
@@ -161,7 +156,10 @@ def _dense_by_sample(block: Array, order: Array, starts: Array, weights: Array, 
             width = min(_TILE, block.shape[1] - left)
             sums[:] = 0
             for k in range(width):
-                sums[6 * _TILE + k] = _first_present(block[:, left + k], order[start:stop])
+                for member in range(start, stop):
+                    if not np.isnan(block[order[member], left + k]):
+                        sums[6 * _TILE + k] = block[order[member], left + k]
+                        break
             for first in range(start, stop, 2):  # two samples for each visit to the sums
                 second = min(first + 1, stop - 1)
                 a, b = block[order[first], left:], block[order[second], left:]
@@ -220,7 +218,9 @@ def _sparse_by_gene(
 def _sparse_by_sample(
     data: Array, genes: Array, lines: Array, order: Array, starts: Array, weights: Array, totals: Array, out: Array
 ) -> None:
-    cells = np.empty((out.shape[2], 8))  # one group at a time, so that they stay in cache
+    room = np.empty(8 * out.shape[2] + 8)  # one group at a time, so that they stay in cache
+    first = -np.int64(room.ctypes.data) // 8 % 8  # each gene on a cache line of its own
+    cells = room[first : first + 8 * out.shape[2]].reshape(-1, 8)
     for group in range(len(starts) - 1):
         cells[:] = 0
         for member in range(starts[group], starts[group + 1]):
