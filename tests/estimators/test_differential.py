@@ -19,6 +19,7 @@ from tests.support import (
     reference,
     shared,
 )
+from xshrink.kernels.moderation import TTest, more_cautious
 
 AB = ("a", "b")
 WAYS = {
@@ -320,6 +321,8 @@ def test_a_tiny_group_does_not_stop_the_others():
     [
         ({"contrast": ("a", "x")}, "No sample is in the group 'x'. The groups are 'a', 'b', 'c'"),
         ({"contrast": "ab"}, "must name two groups"),
+        ({"contrast": {"a", "b"}}, "two groups in order"),
+        ({"contrast": ([["a"]], "b")}, "No sample is in the group"),
         ({"contrast": ("a", "a")}, "on both sides"),
         ({"group": "nope"}, "no such annotation"),
         ({"group": ["a"] * 48, "contrast": None}, "needs two groups"),
@@ -353,6 +356,7 @@ def test_values_that_are_not_logs_are_refused(way, design):
         "raw counts.*log_cpm": counts,
         "raw counts": counts.astype("float32"),
         "TPM.*assume_log": 2**x,
+        "intensities that are not logged": 2**x - 20,
         "infinite values: 'g00002'": infinite,
     }
     for message, values in cases.items():
@@ -364,3 +368,32 @@ def test_values_that_are_not_logs_are_refused(way, design):
 def test_the_cat_score_needs_complete_data():
     with pytest.raises(ValueError, match=r"xs\.impute"):
         xs.differential_expression(cohort(gaps=True), "group", AB, method="cat")
+
+
+@pytest.mark.parametrize("method", ["shrinkage", "moderated"])
+def test_genes_that_one_group_lacks_keep_their_degrees_of_freedom(method):
+    x = cohort()
+    x = x[:, x["group"] != "c"]
+    x[10:20, x["group"] == "a"] = np.nan
+    found = xs.differential_expression(x, "group", ("b", "a"), method=method, equal_variance=True)
+    fit = xs.linear_model(x, "~ group", method=method).sel(coefficient="group[T.b]")
+    assert found["p_value"].count() == 19
+    assert_close(found["p_value"], fit["p_value"])
+
+
+def test_the_shortcut_to_the_larger_p_value_never_picks_the_smaller():
+    rng, n = np.random.default_rng(0), 20_000
+    t = rng.lognormal(0, 1, n) * (1 + rng.normal(size=(2, n)) * 10 ** rng.uniform(-5, -1, n))
+    df = 1 + rng.lognormal(3, 3, (2, n))
+    p = 2 * scipy.stats.t.sf(t, df)
+    tests = (TTest(t[k], np.ones(n), t[k], df[k], np.full(n, np.nan), np.zeros(n)) for k in range(2))
+    np.testing.assert_allclose(more_cautious(*tests).p_value, p.max(axis=0), rtol=1e-8, atol=1e-300)
+
+
+@pytest.mark.parametrize("options", [{"covariates": "batch"}, {"method": "moderated"}])
+def test_pooling_unasked_on_sparse_data_with_a_small_group_warns(options, no_computing):
+    x, group = as_sparse(cohort(), "csc", (-1, 17)), ["a"] * 4 + ["b"] * 44
+    with no_computing():
+        xs.differential_expression(x, group, AB, equal_variance=True, **options)
+        with pytest.warns(UserWarning, match="pools variances.*'a'.*pseudobulk"):
+            xs.differential_expression(x, group, AB, **options)

@@ -144,3 +144,18 @@ def test_group_means_get_about_the_best_intensity():
     assert result.n_unlabelled == 1
     assert_close(result["target"], x[:, :12].mean("sample"))
     assert error(None) < 1.005 * min(map(error, np.linspace(0, 1, 11))) < 0.85 * error(0)
+
+
+def test_whole_results_given_for_arrays_are_named():
+    x = correlated(8, 12)
+    means, variances = x.mean("sample"), xs.shrink_variance(x)
+    cases = {
+        "estimate is a Dataset.*'estimate', 'shrinkage'": {"estimate": variances},
+        "covariance is a Dataset": {"covariance": variances},
+        "target is a Dataset": {"target": variances},
+        "GeneMatrix.*shrink_covariance": {"covariance": xs.shrink_covariance(x).covariance()},
+        "n_samples must be": {"n_samples": None},
+    }
+    for message, options in cases.items():
+        with pytest.raises(ValueError, match=message):
+            xs.james_stein(**{"estimate": means, **options})

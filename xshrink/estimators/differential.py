@@ -1,5 +1,6 @@
 """Differences between groups of samples."""
 
+import warnings
 from collections.abc import Callable, Iterator
 from functools import partial
 from itertools import accumulate
@@ -11,15 +12,17 @@ import xarray as xr
 
 from xshrink import labels
 from xshrink.blocks.later import later
-from xshrink.blocks.reduce import Deferred, is_lazy
+from xshrink.blocks.reduce import Deferred, is_lazy, is_sparse
 from xshrink.blocks.regression import Fitted, Groups, fit_model, summarise_groups
 from xshrink.estimators import sample_design
 from xshrink.estimators.analysis import METHODS, Analysis, Columns
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import Design
 from xshrink.kernels.least_squares import Model
-from xshrink.kernels.moderation import Moderation, Spread, TTest, more_cautious
+from xshrink.kernels.moderation import Moderation, Spread, TTest, Variance, more_cautious
 from xshrink.kernels.moments import Moments, merge_moments, split_groups
+
+_LOPSIDED = 0.1  # the share of samples below which a side is small
 
 
 def differential_expression(
@@ -103,6 +106,8 @@ def differential_expression(
         codes = np.where(sample_design.complete_pairs(codes, names, subjects), codes, -1)
         table = pd.concat([table, subjects.astype("category").rename(subjects.name or "paired_by")], axis=1)
 
+    if pool and equal_variance is None and analysis.has_null and is_sparse(data.values):
+        _warn_if_lopsided(codes, names, testable)
     if adjusted:
         model = _checked_model(codes, names, testable, table)
         start = partial(_fit_and_test, data.values, model, analysis, testable, paired_by is not None)
@@ -134,6 +139,18 @@ def _pooling(method: str, equal_variance: bool | None, adjusted: bool) -> bool |
     if must_pool and not equal_variance:
         raise ValueError("Covariates, pairs and the CAT score need pooled variances. Leave out equal_variance=False.")
     return bool(equal_variance)
+
+
+def _warn_if_lopsided(codes: Array, names: pd.Index, testable: Array) -> None:
+    """A rare gene seen by chance in a small group has a pooled variance that is far too low there."""
+    shares = np.bincount(codes[codes >= 0], minlength=len(names))[: len(testable)] / np.count_nonzero(codes >= 0)
+    if (lopsided := np.flatnonzero(testable & (np.minimum(shares, 1 - shares) < _LOPSIDED))).size:
+        warnings.warn(
+            f"This test pools variances, which on sparse data gives rarely seen genes p-values that are too small "
+            f"when one side has few of the samples, as for {labels.examples(names[lopsided])}. Use the default method "
+            "without covariates, or xs.pseudobulk, or drop rare genes and pass equal_variance=True to go on.",
+            stacklevel=3,
+        )
 
 
 def _checked_model(codes: Array, names: pd.Index, testable: Array, table: pd.DataFrame) -> Model:
@@ -187,13 +204,15 @@ def _two_groups(moderation: Moderation, a: Moments, b: Moments, overall: Moments
     factor_a, factor_b = (1 / np.where(side.weight > 0, side.weight, np.nan) for side in (a, b))
     effect = np.where(np.isnan(factor_a + factor_b), np.nan, a.mean - b.mean)
 
-    def variance(*sides: Moments) -> Any:
+    def variance(*sides: Moments) -> Variance:
         return moderation.variance(Spread.within(*sides), overall)
 
-    if pool:
-        return moderation.test(effect, (factor_a + factor_b, variance(a, b)))
-    separate = moderation.test(effect, (factor_a, variance(a)), (factor_b, variance(b)))
-    return separate if pool is False else more_cautious(separate, _two_groups(moderation, a, b, overall, True))
+    def parts(pooled: bool) -> list[tuple[Array, Variance]]:
+        return [(factor_a + factor_b, variance(a, b))] if pooled else [(factor_a, variance(a)), (factor_b, variance(b))]
+
+    if pool is not None:
+        return moderation.test(effect, *parts(pool))
+    return more_cautious(moderation.untested(effect, *parts(False)), moderation.untested(effect, *parts(True)))
 
 
 def _test_fits(analysis: Analysis, testable: Array, paired: bool, fitted: Fitted) -> Columns:

@@ -1,7 +1,7 @@
 """From sample annotations to groups, pairs and models, with a message for each way in which that can fail."""
 
 import warnings
-from collections.abc import Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence, Set
 from typing import Any
 
 import numpy as np
@@ -29,10 +29,10 @@ def group_codes(group: pd.Series, keep: Array) -> tuple[Array, pd.Index]:
 def contrast_sides(codes: Array, names: pd.Index, contrast: Any) -> tuple[Array, pd.Index]:
     """Codes 0 and 1 for the two sides, each of which is one group or several, and the sides' names."""
     pair = labels.as_list(contrast)
-    if len(pair) != 2:
-        raise ValueError(f"contrast must name two groups, as in ('treated', 'control'); got {contrast!r}.")
+    if len(pair) != 2 or isinstance(contrast, Set):  # a set's order, and so the sign, changes from run to run
+        raise ValueError(f"contrast must name two groups in order, as in ('treated', 'control'); got {contrast!r}.")
     first, second = map(labels.as_list, pair)
-    if absent := [name for name in first + second if name not in names]:
+    if absent := [name for name in first + second if not isinstance(name, Hashable) or name not in names]:
         raise ValueError(
             f"No sample is in the group {labels.examples(absent)}. The groups are {labels.examples(names, 20)}."
         )

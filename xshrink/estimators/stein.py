@@ -19,6 +19,7 @@ from xshrink.kernels.arrays import Array
 from xshrink.kernels.moments import Moments
 from xshrink.kernels.shrinkage import blend, intensity
 from xshrink.kernels.stein import Noise, largest_eigenvalue, stein_estimates
+from xshrink.results.matrix import GeneMatrix
 
 
 def james_stein(
@@ -71,7 +72,9 @@ def james_stein(
     given = _labelled(estimate)
     dim = _main_dim(given, dim)
     for name, value in {"constant": constant, "n_samples": n_samples, "df": df}.items():
-        if value is not None and not (isinstance(value, numbers.Real) and 0 <= float(value) < np.inf):
+        if (value is not None or name == "n_samples") and not (
+            isinstance(value, numbers.Real) and 0 <= float(value) < np.inf
+        ):
             raise ValueError(f"{name} must be a finite number that is not negative; got {value!r}.")
     if n_samples == 0 or df == 0:
         raise ValueError("n_samples and df must be above 0.")
@@ -239,8 +242,16 @@ def _with_shrunk_covariance(
     return result
 
 
+def _as_array(values: Any, what: str) -> xr.DataArray:
+    if isinstance(values, xr.Dataset):
+        raise ValueError(f"{what} is a Dataset. Pick one of its variables: {labels.examples(values.data_vars, 10)}.")
+    if isinstance(values, GeneMatrix):
+        raise ValueError(f"{what} is a GeneMatrix. Give the result of xs.shrink_covariance itself, or .to_xarray().")
+    return values if isinstance(values, xr.DataArray) else xr.DataArray(values)
+
+
 def _labelled(values: Any) -> xr.DataArray:
-    array = values if isinstance(values, xr.DataArray) else xr.DataArray(values)
+    array = _as_array(values, "estimate")
     if array.dtype.kind not in "biuf" or array.ndim == 0 or array.size == 0:
         raise ValueError(f"estimate must be an array of numbers; it has shape {array.shape} and type {array.dtype}.")
     return array.astype(np.float64)
@@ -255,7 +266,7 @@ def _main_dim(array: xr.DataArray, dim: Hashable | None) -> Hashable:
 
 def _like(array: xr.DataArray, values: Any, what: str, dim: Hashable) -> xr.DataArray:
     """``values`` in the shape of ``array``, matched by label where both have labels. A vector lies along ``dim``."""
-    other = values if isinstance(values, xr.DataArray) else xr.DataArray(values)
+    other = _as_array(values, what)
     if other.ndim and not isinstance(values, xr.DataArray) and other.ndim in (1, array.ndim):
         names = [dim] if other.ndim == 1 else array.dims
         other = xr.DataArray(
@@ -278,9 +289,9 @@ def _covariance_values(covariance: Any, estimate: xr.DataArray, dim: Hashable) -
     """A vector of variances or a matrix, in the estimate's order."""
     index = estimate.indexes.get(dim)
     vector = xr.DataArray(np.zeros(estimate.sizes[dim]), None if index is None else [index], [dim])
-    if np.ndim(covariance) < 2:
+    matrix = _as_array(covariance, "covariance")
+    if matrix.ndim < 2:
         return _like(vector, covariance, "covariance", dim).data
-    matrix = covariance if isinstance(covariance, xr.DataArray) else xr.DataArray(covariance)
     if index is not None:
         matrix = matrix.isel({k: labels.matching_rows(index, v, "covariance") for k, v in matrix.indexes.items()})
     if matrix.shape != vector.shape * 2:

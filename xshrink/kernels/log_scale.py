@@ -26,8 +26,8 @@ def plain_scale(overall: Moments, whole: bool) -> str | None:
     means, spread = overall.mean[varying], np.sqrt(overall.m2[varying] / overall.weight[varying])
     if whole and (overall.weight.sum() >= _ENOUGH_VALUES or means.max() > _HIGH_MEAN):
         return "raw counts: every value is a whole number, 0 or more"
-    # The last condition lets log values pass under any offset.
-    if means.min() >= 0 and means.max() > max(_HIGH_MEAN, 3 * means.min()) and spread.max() > _WIDE_SPREAD:
+    # Background correction leaves some means a little below 0. The spread lets log values pass under any offset.
+    if means.max() > max(_HIGH_MEAN, 3 * abs(means.min())) and spread.max() > _WIDE_SPREAD:
         return f"counts, TPM or intensities that are not logged: gene means reach {means.max():,.0f}"
     return None
 

@@ -10,6 +10,8 @@ from xshrink.kernels.moments import Moments
 from xshrink.kernels.shrinkage import blend, shrunk_variances
 from xshrink.kernels.stein import bock_factor
 
+_FAR = 35  # a normal deviate whose p-value has not yet vanished
+
 
 class Spread(NamedTuple):
     """For each gene, the number of residuals, their degrees of freedom, and their sums of powers."""
@@ -21,11 +23,11 @@ class Spread(NamedTuple):
 
     @classmethod
     def within(cls, *groups: Moments) -> "Spread":
-        """Around the mean of each group."""
+        """Around the mean of each group. One in which a gene has no value costs it no degree of freedom."""
         count, m2, m4 = (
             np.sum(fields, axis=0) for fields in zip(*((g.weight, g.m2, g.m4) for g in groups), strict=True)
         )
-        return cls(count, count - len(groups), m2, m4)
+        return cls(count, count - sum(group.weight > 0 for group in groups), m2, m4)
 
 
 class Variance(NamedTuple):
@@ -65,6 +67,10 @@ class Moderation(NamedTuple):
 
     def test(self, effect: Array, *parts: tuple[Array, Variance]) -> TTest:
         """The t test of an effect whose variance is a sum of parts, each a multiple of a gene's variance."""
+        return _with_p_value(self.untested(effect, *parts))
+
+    def untested(self, effect: Array, *parts: tuple[Array, Variance]) -> TTest:
+        """``test`` with NaN for its p-values, which cost more than all the rest."""
         with np.errstate(divide="ignore", invalid="ignore"):
             terms = [factor * variance.estimate for factor, variance in parts]
             total = np.sum(terms, axis=0)
@@ -76,7 +82,7 @@ class Moderation(NamedTuple):
                 error += offset
                 shrinkage = offset / error
             statistic = effect / np.where(error > 0, error, np.nan)
-        return TTest(effect, error, statistic, df, 2 * scipy.special.stdtr(df, -np.abs(statistic)), shrinkage)
+        return TTest(effect, error, statistic, df, np.full(len(df), np.nan), shrinkage)
 
     def _estimate(self, spread: Spread, mean: Array) -> Variance:
         if self.method in ("shrinkage", "cat"):
@@ -90,14 +96,35 @@ class Moderation(NamedTuple):
 
 
 def more_cautious(separate: TTest, pooled: TTest) -> TTest:
-    """For each gene, the test with the larger p-value; no result where either has none."""
-    vanished = np.maximum(pooled.p_value, separate.p_value) < 1e-300
+    """For each gene, the test with the larger p-value, which is filled in; no result where either has none."""
+    (low_separate, high_separate), (low_pooled, high_pooled) = _deviate_bounds(separate), _deviate_bounds(pooled)
+    pool = high_pooled < low_separate
+    close = np.flatnonzero(~((pool & (high_pooled < _FAR)) | (high_separate < np.minimum(low_pooled, _FAR))))
+    a, b = (_with_p_value(TTest(*(field[close] for field in test))) for test in (pooled, separate))
     margin = 1 + 1e-9  # so that rounding cannot decide a tie
-    larger = np.where(
-        vanished, pooled.standard_error > margin * separate.standard_error, pooled.p_value > margin * separate.p_value
-    )
-    pool = larger | np.isnan(pooled.p_value)
-    return TTest(*(np.where(pool, a, b) for a, b in zip(pooled, separate, strict=True)))
+    vanished = np.maximum(a.p_value, b.p_value) < 1e-300
+    larger = np.where(vanished, a.standard_error > margin * b.standard_error, a.p_value > margin * b.p_value)
+    pool[close] = larger | np.isnan(a.p_value)
+    chosen = TTest(*(np.where(pool, first, second) for first, second in zip(pooled, separate, strict=True)))
+    chosen.p_value[close] = np.where(pool[close], a.p_value, b.p_value)
+    clear = np.delete(np.arange(len(pool)), close)
+    chosen.p_value[clear] = _p_value(chosen.statistic[clear], chosen.df[clear])
+    return chosen
+
+
+def _deviate_bounds(test: TTest) -> tuple[Array, Array]:
+    """Wallace's (1959) bounds on the normal deviate that has the test's p-value, widened against rounding."""
+    with np.errstate(over="ignore", invalid="ignore"):
+        high = np.sqrt(test.df * np.log1p(test.statistic**2 / test.df))
+        return high * np.sqrt(1 - 0.5 / test.df) - 1e-6, high + 1e-6
+
+
+def _with_p_value(test: TTest) -> TTest:
+    return test._replace(p_value=_p_value(test.statistic, test.df))
+
+
+def _p_value(statistic: Array, df: Array) -> Array:
+    return np.asarray(2 * scipy.special.stdtr(df, -np.abs(statistic)))
 
 
 def f_test(squares: Array, n_coefficients: Array, variance: Variance) -> tuple[Array, Array]:
