@@ -224,3 +224,27 @@ def test_tied_genes_are_selected_by_label():
 def test_bad_input_names_its_cause(model, y, message):
     with pytest.raises(ValueError, match=message):
         model.fit(cohort(), y)
+
+
+@pytest.mark.parametrize("fixed", [xs.NearestShrunkenCentroids(0.5), xs.ShrinkageLDA(), xs.RegularizedLDA(0.5, 0.1)])
+def test_a_majority_of_constant_genes_changes_nothing(fixed):
+    x = cohort(90)
+    x[40:] = 0
+    x[0] = 5.0 * (x["kind"] == "a")  # a perfect marker, with no variance within classes
+    padded, bare = (clone(fixed).fit(values, "kind") for values in (x, x[:40]))
+    assert_close(padded.predict_log_proba(x), bare.predict_log_proba(x))
+    assert x["gene"].values[0] in padded.selected_genes_
+
+
+def test_empty_text_is_no_class():
+    x = cohort()
+    with pytest.raises(ValueError, match="y has no value for the samples"):
+        xs.ShrinkageLDA().fit(x, x["kind"].where(x["kind"] != "c", ""))
+
+
+def test_classes_in_another_order_than_a_frames_rows_get_a_warning():
+    x = cohort()
+    frame, y = x.to_pandas().T, x["kind"].to_series()
+    xs.ShrinkageLDA().fit(frame, y)
+    with pytest.warns(UserWarning, match=r"another order.*y\.loc\[x\.index\]"):
+        xs.ShrinkageLDA().fit(frame, y[::-1])

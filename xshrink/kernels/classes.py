@@ -38,6 +38,14 @@ class Classes(NamedTuple):
     def shares(self) -> Array:
         return self.counts / self.n
 
+    @property
+    def informative(self) -> Array:
+        """The genes that set a typical variance: those that vary within classes, or else all.
+
+        Were constant genes to count, a majority of them would make it 0, and undo the regularisation.
+        """
+        return self.squares > 0 if self.squares.any() else np.ones(len(self.squares), bool)
+
     def around(self, shares: Array) -> tuple[Array, Array]:
         """The mean of the class means by these shares, and their offsets from it: exactly 0 for a constant gene."""
         origin = self.means[:, self.counts.argmax()]

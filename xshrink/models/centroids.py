@@ -21,7 +21,7 @@ _STEPS = 30
 class NearestShrunkenCentroids(LinearClassifier):
     """Classify by the nearest class centroid, after shrinking the centroids until most genes drop out.
 
-    With ``s`` a gene's standard deviation within classes plus the median of those over genes, and
+    With ``s`` a gene's standard deviation within classes plus the median of those that are not 0, and
     ``m = sqrt(1 / n_class - 1 / n)``, each ``d = (class mean - overall mean) / (m * s)`` is moved toward 0 by
     ``threshold`` (Tibshirani, Hastie, Narasimhan and Chu 2002). Fitting reads the data once, or twice to tune.
 
@@ -87,7 +87,7 @@ class _Centroids:
         self.shares = classes.shares
         self.centre, offsets = classes.around(self.shares)
         deviation = np.sqrt(classes.squares / classes.df)
-        self.deviation = deviation + np.median(deviation)
+        self.deviation = deviation + np.median(deviation[classes.informative])
         self.scale = inverse_root(self.deviation**2)
         error_squares = 1 / np.maximum(classes.counts, 1) - 1 / classes.n
         self.error = np.sqrt(error_squares)

@@ -13,7 +13,7 @@ from xshrink.kernels.classes import Classes, Path, Rule, class_design, listed_pa
 from xshrink.kernels.clusters import LEAST_SHRINKAGE
 from xshrink.kernels.design import inverse_root
 from xshrink.kernels.frequencies import frequencies_and_intensity
-from xshrink.kernels.shrinkage import shrunk_variances
+from xshrink.kernels.shrinkage import blend, shrunk_variances
 from xshrink.models.base import Learned
 from xshrink.models.classifier import Fitted, LinearClassifier, Search, ranked
 from xshrink.models.tuning import is_fixed
@@ -137,10 +137,10 @@ class _Discriminant:
         )
         self.centre, self.offsets = summary.around(self.priors)
         # As in sda, both intensities treat the residuals as one sample, and only the variances count the classes.
-        variances = shrunk_variances(
-            summary.squares / n, summary.fourths / n, 1 / n, 1 - 1 / n, model.variance_shrinkage
-        )
-        self.scale = inverse_root(variances.estimate * (n - 1) / summary.df)[:, None]
+        some = summary.of_genes(summary.informative)
+        variances = shrunk_variances(some.squares / n, some.fourths / n, 1 / n, 1 - 1 / n, model.variance_shrinkage)
+        estimate = blend(summary.squares / (n - 1), variances.target, variances.shrinkage)
+        self.scale = inverse_root(estimate * (n - 1) / summary.df)[:, None]
         self.shrinkage = 1.0 if model.diagonal else model.shrinkage
         self.correlation: Correlation | None = None
         if self.shrinkage != 1:

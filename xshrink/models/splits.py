@@ -1,5 +1,6 @@
 """Each sample's class, and its fold."""
 
+import warnings
 from collections.abc import Iterable
 from typing import Any
 
@@ -10,6 +11,7 @@ from sklearn.utils import assert_all_finite, check_random_state, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from xshrink import labels
+from xshrink.estimators.sample_design import is_labelled
 from xshrink.kernels.arrays import Array
 from xshrink.models.tuning import is_fixed
 
@@ -19,11 +21,17 @@ def sample_values(x: Any, samples: pd.DataFrame, given: Any, what: str) -> Array
     if not isinstance(x, xr.DataArray):
         if isinstance(given, str):
             raise ValueError(f"{what} can name an annotation only if x is a DataArray. Give one value for each sample.")
+        if isinstance(x, pd.DataFrame) and isinstance(given, pd.Series) and _reordered(x.index, given.index):
+            warnings.warn(
+                f"{what} has the labels of x's rows in another order, and as in scikit-learn is taken by position. "
+                f"To match by label, give {what}.loc[x.index]; to keep this order, give {what}.to_numpy().",
+                stacklevel=4,
+            )
         given = column_or_1d(given, warn=True)
         if given.dtype.kind == "f":
             assert_all_finite(given, input_name=what)
     column = labels.aligned(samples, given, what)
-    if (missing := column.isna().to_numpy()).any():
+    if (missing := ~is_labelled(column.to_frame())).any():
         raise ValueError(
             f"{what} has no value for the samples {labels.examples(samples.index[missing])}. "
             "Fill those in, or leave those samples out."
@@ -34,6 +42,10 @@ def sample_values(x: Any, samples: pd.DataFrame, given: Any, what: str) -> Array
             raise ValueError(f"{what} mixes kinds of label: {labels.examples(column.unique())}. Make them all text.")
         values = pd.Series(values, dtype=object).infer_objects().to_numpy()
     return values
+
+
+def _reordered(a: pd.Index, b: pd.Index) -> bool:
+    return bool(not a.equals(b) and len(a) == len(b) and a.nlevels == b.nlevels and a.isin(b).all())
 
 
 def class_codes(x: Any, samples: pd.DataFrame, y: Any) -> tuple[Array, Array]:
