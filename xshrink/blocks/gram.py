@@ -204,7 +204,7 @@ class _Cholesky:
         return product
 
     def twice(self, vectors: Array) -> Array:
-        return self.scale**2 * self.factor.spread(Triangle.squared, vectors.T, "Solving").T
+        return self.factor.spread(Triangle.squared, self.scale**2 * vectors.T, "Solving").T
 
 
 @dataclass(frozen=True)

@@ -137,7 +137,7 @@ def gather(handles: list[Any], panel_rows: int, positions: Array) -> Array:
 
 
 def _digest(block: Array, _: slice) -> str:
-    return f"{block.shape} {block.dtype} {hashlib.sha256(np.ascontiguousarray(block)).hexdigest()}"
+    return f"{block.shape} {block.dtype} {hashlib.sha256(np.ascontiguousarray(block).data).hexdigest()}"
 
 
 def _row_squares(block: Array, _: slice) -> Array:
