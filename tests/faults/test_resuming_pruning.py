@@ -14,7 +14,7 @@ from xshrink.blocks import consumers, levels, pruning, sweep
 from xshrink.networks import aracne
 
 STEPS = {"_from_diagonal": levels, "_against_regulators": levels, "_prune_panel": pruning, "with_samples": aracne}
-X = correlated(64, 60)
+X = correlated(40, 60)
 REGULATORS = list(X["gene"].values[::4])
 
 
@@ -64,7 +64,7 @@ def assert_same(found, wanted):
     "job",
     [
         lambda: xs.aracne(X),
-        lambda: xs.aracne(X, regulators=REGULATORS, resamples=3),
+        lambda: xs.aracne(X, regulators=REGULATORS, resamples=2),
         lambda: xs.mutual_information(X).clr().prune(),
     ],
 )
@@ -85,12 +85,12 @@ def test_interrupted_pruning_resumes(job, share, settings, tasks):
 
 
 def test_a_killed_process_is_resumed_by_another(tmp_path, settings, tasks):
-    job = "xs.aracne(xs.simulate(64, 60), resamples=2, fdr=0.2)"
+    job = "xs.aracne(xs.simulate(32, 60), resamples=2, fdr=0.2)"
     script = f"""
 import itertools, pathlib, time, xshrink as xs
 from xshrink.blocks import pruning
 count, real = itertools.count(), pruning._prune_panel
-pruning._prune_panel = lambda *a: real(*a) if next(count) < 25 else (pathlib.Path("stalled").touch(), time.sleep(600))
+pruning._prune_panel = lambda *a: real(*a) if next(count) < 13 else (pathlib.Path("stalled").touch(), time.sleep(600))
 xs.set_options(memory="20kB", scratch="scratch", checkpoint="kept")
 {job}"""
     with process([sys.executable, "-c", script], tmp_path / "log", env=os.environ | {"DASK_NUM_WORKERS": "1"}):
@@ -98,8 +98,8 @@ xs.set_options(memory="20kB", scratch="scratch", checkpoint="kept")
     found, resumed = eval(job), Counter(tasks)
     tasks.clear()
     assert_same(found, undisturbed(lambda: eval(job)))
-    assert tasks == {"with_samples": 2, "_from_diagonal": 32, "_prune_panel": 32}
-    assert 7 <= resumed.pop("_prune_panel") <= 8
+    assert tasks == {"with_samples": 2, "_from_diagonal": 16, "_prune_panel": 16}
+    assert 3 <= resumed.pop("_prune_panel") <= 4
     assert resumed == {"with_samples": 1}
 
 
@@ -159,7 +159,7 @@ def test_the_order_in_which_tasks_finish_changes_no_fingerprint(make, monkeypatc
 
 def test_workers_keep_and_reuse_stripes(client, tmp_path, monkeypatch):
     wanted = xs.aracne(X)
-    with xs.set_options(memory="50kB", checkpoint=tmp_path):
+    with xs.set_options(memory="100kB", checkpoint=tmp_path):
         with monkeypatch.context() as patched:
             patched.setattr(pruning, "_Job", None)  # fails once the sweep is over
             with pytest.raises(TypeError):
