@@ -6,6 +6,8 @@ from typing import Any, TypeAlias, TypeVar, cast
 import numpy as np
 from numpy.typing import DTypeLike, NDArray
 
+import xshrink
+
 Array: TypeAlias = NDArray[Any]
 Function = TypeVar("Function", bound=Callable[..., Any])
 
@@ -18,11 +20,12 @@ def compiled(function: Function) -> Function:
 
     Give tasks a plain function that calls the kernel: a kernel itself is pickled without its cache.
 
-    numba renews a cached kernel only when the kernel's own file changes. So a release that changes a kernel or a
-    constant must also change, if only in a comment, each file whose kernels use it.
+    numba renews a cached kernel only when the kernel's own file changes. After editing one that another file calls,
+    delete ``kernels/__pycache__``.
     """
     import numba
 
+    function.__qualname__ += f"_{xshrink.__version__}".replace(".", "_")  # names the cache, so an upgrade renews it
     options = {"nogil": True, "fastmath": _FAST_MATH, "error_model": "numpy"}
     try:
         return cast(Function, numba.njit(cache=True, **options)(function))
