@@ -36,7 +36,7 @@ def _client(scheduler: str) -> Any:
     from distributed import Client
 
     if scheduler == "processes":
-        return Client(threads_per_worker=1, dashboard_address=None)
+        return Client(threads_per_worker=1, dashboard_address="127.0.0.1:0")
     if os.path.isfile(scheduler):
         return Client(scheduler_file=scheduler)
     if ":" not in scheduler:

@@ -25,27 +25,7 @@ if TYPE_CHECKING:
 
 
 def score_matrix(matrix: "GeneMatrix", known: Any, *, regulators: Any = None, k: int | None = None) -> pd.Series:
-    """Score the ranking of pairs by strength against known edges, in two sweeps.
-
-    Parameters
-    ----------
-    known
-        A table with the columns ``regulator`` and ``target`` is directed: ordered pairs are scored, and both
-        orders of a pair have its strength, as in the DREAM challenges. A table with ``source`` and ``target``,
-        a ``Network`` or a list of pairs is undirected: each pair is scored once. Any other pair counts as
-        false. Edges of absent genes are left out, with a warning.
-    regulators
-        Score only the pairs that start at one of these genes or, if undirected, that have one.
-    k
-        How many of the strongest pairs ``precision_at_k`` covers; by default as many as there are known edges.
-
-    Returns
-    -------
-    pandas.Series
-        ``aupr`` (average precision), ``auroc`` (0.5 by chance), ``precision_at_k``, ``chance`` (the share of
-        pairs that are known, which is the chance level of both precisions), ``k``, ``known`` and ``pairs``.
-        Tied pairs share their rank.
-    """
+    """See ``GeneMatrix.score``."""
     return rank_matrix(matrix, known, regulators, k).scores()
 
 
