@@ -4,6 +4,7 @@ It lies in a subgroup, because xarray would copy an attribute of the root into s
 """
 
 import json
+import threading
 import warnings
 from typing import Any
 
@@ -15,10 +16,11 @@ from xshrink.io.chunks import zarr_store
 
 ROOT = "zarr.json"
 GROUP = "_xshrink"
+_FILTERS = threading.Lock()  # warning filters are process-wide
 
 
 def write_manifest(location: Location, manifest: dict[str, Any]) -> None:
-    with warnings.catch_warnings():  # plain xarray.open_zarr warns without it, and Zarr warns with it
+    with _FILTERS, warnings.catch_warnings():  # plain xarray.open_zarr warns without it, and Zarr warns with it
         warnings.simplefilter("ignore", zarr.errors.ZarrUserWarning)
         zarr.consolidate_metadata(zarr_store(location, writable=True))
     attributes = {**manifest, "members": _members(json.loads((location / ROOT).read()))}
