@@ -10,7 +10,6 @@ import math
 import subprocess
 import sys
 import tempfile
-import time
 import warnings
 from contextlib import ExitStack, redirect_stdout
 from functools import cache

@@ -241,7 +241,9 @@ def covariate_table(samples: pd.DataFrame, covariates: Any) -> pd.DataFrame:
     if isinstance(covariates, pd.DataFrame):
         return covariates.iloc[matching_rows(samples.index, covariates.index, "covariates")].set_axis(samples.index)
     numbers_in_order = isinstance(covariates, np.ndarray) and covariates.ndim == 1 and covariates.dtype.kind in "biuf"
-    items = [covariates] if numbers_in_order or isinstance(covariates, pd.Series | xr.DataArray) else as_list(covariates)
+    items = (
+        [covariates] if numbers_in_order or isinstance(covariates, pd.Series | xr.DataArray) else as_list(covariates)
+    )
     columns = [aligned(samples, item, "covariates") for item in items]
     return pd.concat(columns, axis=1) if columns else samples[[]]
 

@@ -30,7 +30,9 @@ def test_the_edge_table_is_the_librarys(command, tmp_path):
     (tmp_path / "factors.txt").write_text("G01\nG11\n")
     options = "--samples sheet.csv --covariate group --regulators factors.txt --fdr 0.1 --memory 1MB"
     assert "edges to edges.tsv" in command(f"network x.tsv -o edges.tsv {options}")
-    wanted = xs.partial_correlation_network(xs.simulate(40, 120), covariates="group", regulators=["G01", "G11"], fdr=0.1)
+    wanted = xs.partial_correlation_network(
+        xs.simulate(40, 120), covariates="group", regulators=["G01", "G11"], fdr=0.1
+    )
     assert len(wanted) > 0
     pd.testing.assert_frame_equal(read_table("edges.tsv"), wanted.edges, check_dtype=False)
 
@@ -86,6 +88,9 @@ def test_an_existing_output_is_kept_unless_asked(command, tmp_path):
 
 def test_the_demo_counts_true_and_false_edges(command):
     x = xs.simulate(200, 100)
-    found, planted = edge_set(xs.partial_correlation_network(x, covariates="group").edges), edge_set(xs.planted_edges(x))
+    found, planted = (
+        edge_set(xs.partial_correlation_network(x, covariates="group").edges),
+        edge_set(xs.planted_edges(x)),
+    )
     wanted = f"Found {len(found & planted)} of 180 planted edges, and {len(found - planted)} false ones."
     assert wanted in command("demo --genes 200 --samples 100")

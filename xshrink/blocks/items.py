@@ -96,7 +96,12 @@ class _Resident(Items):
         return _distances(row_squares(centres), (centres @ self.rows.T).T, self.squares)
 
     def nearest(self, centres: Array) -> Nearest:
-        return _nearest(row_squares(centres), (centres @ self.rows.T).T, self.squares)
+        def part(span: slice) -> Nearest:
+            return _nearest(row_squares(centres), (centres @ self.rows[span].T).T, self.squares[span])
+
+        # On BLAS's own threads, these would go on spinning while the clusters' shapes need the cores.
+        tasks = [(span,) for span in spans(self.count, max(1, _WORTH_THREADS // self.width))]
+        return Nearest(*map(np.concatenate, zip(*run(part, tasks, "", local=True), strict=True)))
 
     def moments(self, clusters: Array, count: int) -> Moments:
         return gene_moments(self.rows.T, clusters, count).get("Averaging")

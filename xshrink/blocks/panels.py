@@ -132,7 +132,11 @@ def gather(handles: list[Any], panel_rows: int, positions: Array) -> Array:
     first = fetch(handles[0])
     rows = np.empty((len(positions), first.shape[1]), first.dtype)
     for number, (handle, group) in enumerate(zip(handles, groups, strict=True)):
-        rows[group] = (fetch(handle) if number else first)[offsets[group]]
+        block = fetch(handle) if number else first
+        if group[-1] - group[0] == len(group) - 1:  # as for sorted positions, which then need no second copy
+            np.take(block, offsets[group], axis=0, out=rows[group[0] : group[-1] + 1], mode="clip")
+        else:
+            rows[group] = block[offsets[group]]
     return rows
 
 

@@ -39,10 +39,11 @@ class Body:
 
 
 def read_body(records: Iterator[Line], layout: Layout) -> Body:
-    body, spool = Body(fields=[[] for _ in layout.fields]), Spool(len(layout.values))
+    body = Body(fields=[[] for _ in layout.fields])
     threads = min(local_threads(), _MOST_THREADS)
     parsing: deque[Future[Array]] = deque()
     with ThreadPoolExecutor(threads) as pool, progress_bar("Reading", None) as bar:
+        spool = Spool(len(layout.values), pool)
         for batch in _batches(records, layout, body):
             parsing.append(pool.submit(_parse, batch, layout))
             if len(parsing) > threads + 1:
@@ -50,7 +51,7 @@ def read_body(records: Iterator[Line], layout: Layout) -> Body:
                 bar.update()
         for future in parsing:
             spool.add(future.result())
-    body.values = spool.finish()
+        body.values = spool.finish()
     return body
 
 

@@ -1,5 +1,6 @@
 """Rows that arrive in batches: in memory while they are few, and in scratch beyond that."""
 
+from concurrent.futures import Executor
 from typing import Any
 
 import numpy as np
@@ -21,8 +22,9 @@ def most_held() -> int:
 class Spool:
     """Collects rows of float64 in blocks of one size, so that saving them needs no rechunk."""
 
-    def __init__(self, width: int) -> None:
-        self._most = most_held()
+    def __init__(self, width: int, pool: Executor) -> None:
+        """``pool`` writes to scratch while the caller reads on."""
+        self._most, self._pool = most_held(), pool
         self._shape = (max(1, min(_BLOCK_BYTES, self._most // 4) // (8 * width)), width)
         self._block, self._filled = np.empty(self._shape), 0
         self._blocks: list[Any] = []
@@ -41,7 +43,7 @@ class Spool:
         heights = (*[self._shape[0]] * len(self._blocks), self._filled)
         last = self._block[: self._filled]
         if self._scratch is not None:
-            blocks = [*self._blocks, self._scratch.spill(last)]
+            blocks = [*(block.result() for block in self._blocks), self._scratch.spill(last)]
             return from_blocks(load_spilled, blocks, (heights, self._shape[1:]), np.empty((0, 0)))
         values = np.empty((sum(heights), self._shape[1]))
         values[len(values) - len(last) :] = last
@@ -51,14 +53,14 @@ class Spool:
         return values
 
     def _keep_block(self) -> None:
-        if self._scratch is None and (len(self._blocks) + 2) * self._block.nbytes > self._most:
+        self._blocks.append(self._block)
+        if self._scratch is not None:
+            self._blocks[-2].result()  # so that blocks do not pile up behind a slow disk
+            self._blocks[-1] = self._pool.submit(self._scratch.spill, self._block)
+        elif (len(self._blocks) + 1) * self._block.nbytes > self._most:
             self._scratch = Scratch()
-            self._blocks = [self._scratch.spill(block) for block in self._blocks]
-        if self._scratch is None:
-            self._blocks.append(self._block)
-            self._block = np.empty(self._shape)
-        else:
-            self._blocks.append(self._scratch.spill(self._block))
+            self._blocks = [self._pool.submit(self._scratch.spill, block) for block in self._blocks]
+        self._block = np.empty(self._shape)
         self._filled = 0
 
 

@@ -1,12 +1,13 @@
 """The two numbers that Bock's factor needs of a cluster's covariance V, from the smaller side of its members."""
 
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
-from xshrink.kernels.arrays import Array
+from xshrink.kernels.arrays import Array, compiled
 from xshrink.kernels.design import inverse_root, row_squares
 from xshrink.kernels.shrinkage import correlation_intensity, shrunk_variances
 
@@ -41,7 +42,7 @@ def own_shape(scatter: Array, mean: Array, count: int, start: Array | None) -> S
     if count <= len(mean):
         return None
     try:
-        root = np.linalg.cholesky(scatter.T)  # the same matrix, laid out as LAPACK wants it
+        root = _cholesky(scatter)
     except np.linalg.LinAlgError:
         return None
     if (root.diagonal() ** 2 <= _SINGULAR * scatter.diagonal()).any():
@@ -65,7 +66,7 @@ def tall_shape(residuals: Pieces, mean: Array, count: int, start: Array | None) 
     matrix *= np.outer(scale, scale)
     matrix *= 1 - _intensity(matrix, sample_fourths, squares, fourths, count)
     np.fill_diagonal(matrix, 1)
-    root, variances = np.linalg.cholesky(matrix.T), _variances(squares, fourths, count)
+    root, variances = _cholesky(matrix), _variances(squares, fourths, count)
     matrix *= np.outer(np.sqrt(variances), np.sqrt(variances))
     return _dense_shape(mean, matrix, root, mean * inverse_root(variances), start)
 
@@ -76,7 +77,7 @@ def _dense_shape(mean: Array, matrix: Array, root: Array, offset: Array, start: 
     if len(mean) <= SMALL:
         largest, axis = np.linalg.eigvalsh(matrix)[-1], None
     else:
-        largest, axis = _leading(matrix.__matmul__, len(mean), start)
+        largest, axis = _leading(partial(_symmetric_times, matrix), len(mean), start)
     return Shape(mean, matrix.trace() / largest, whitened @ whitened, axis)
 
 
@@ -148,6 +149,25 @@ def _leading(times: Callable[[Array], Array], size: int, start: Array | None) ->
             if step < len(basis):
                 basis[step] = vector / length
         vector = vectors[:, -1] @ basis
+
+
+@compiled
+def _cholesky(matrix: Array) -> Array:
+    """NumPy's own holds the GIL, so clusters would wait for each other."""
+    return np.linalg.cholesky(matrix)
+
+
+@compiled
+def _symmetric_times(matrix: Array, vector: Array) -> Array:
+    """Reads half the matrix, which then stays in cache."""
+    product = np.zeros(len(vector))
+    for i in range(len(vector)):
+        row, weight, total = matrix[i], vector[i], 0.0
+        for j in range(i):
+            total += row[j] * vector[j]
+            product[j] += row[j] * weight
+        product[i] = total + row[i] * weight
+    return product
 
 
 def _total(parts: Iterable[Array]) -> Array:

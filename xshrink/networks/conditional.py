@@ -147,7 +147,9 @@ def _from_ends(fit: Correlation, near: Array, ends: Array, others: Array, loadin
     ends, others = ends[order], others[order]
     new_end = np.diff(ends, prepend=-1) > 0
     cost = np.cumsum(1 + new_end * (1 + (near >= 0).sum(axis=1)[ends]))
-    step = min(plan.block_rows(8 * rows.shape[1]), max(4096, cost[-1] // (4 * plan.slots)))
+    step = max(4096, cost[-1] // (2 * plan.slots) + 1)
+    if 2 * rows.nbytes > plan.task_bytes:  # otherwise a task has room for every gene
+        step = min(step, plan.block_rows(8 * rows.shape[1]))
     cuts = np.flatnonzero(np.diff(cost // step)) + 1
     tasks = []
     for end, other in zip(np.split(ends, cuts), np.split(others, cuts), strict=True):
