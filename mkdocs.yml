@@ -1,8 +1,6 @@
 site_name: xshrink
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.sections]
+  name: readthedocs
 nav:
   - Getting started: index.md
   - Choosing a method: choosing.md
@@ -33,8 +31,6 @@ validation:
   omitted_files: warn
   anchors: warn
 markdown_extensions:
-  - pymdownx.superfences
-  - pymdownx.highlight
   - pymdownx.arithmatex: {generic: true}
 extra_javascript:
   - https://cdn.jsdelivr.net/npm/mathjax@3/es5/tex-mml-chtml.js

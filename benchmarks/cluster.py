@@ -117,10 +117,11 @@ def write_cells(path, n_cells, n_genes=20_000, stored=500, step=20_000):
 
 def many_cells():
     read = "xs.log_normalize(xs.read_expression('cells.h5ad'))"
+    top = f"xs.filter_genes({read}, top=2000)"
     jobs = {
         "differential expression": f"xs.differential_expression({read}, 'kind').compute()",
-        "top 2,000 genes, partial_correlation_network": f"xs.partial_correlation_network(xs.filter_genes({read}, top=2000))",
-        "top 2,000 genes, aracne": f"xs.aracne(xs.filter_genes({read}, top=2000))",
+        "top 2,000 genes, partial_correlation_network": f"xs.partial_correlation_network({top})",
+        "top 2,000 genes, aracne": f"xs.aracne({top})",
     }
     seconds = []
     for n_cells in (100_000, 1_000_000):

@@ -137,9 +137,7 @@ print(seconds)"""
         return math.nan
     else:
         load = f'x <- matrix(readBin("{folder}/x.bin", "double", {p * n}), {p})'
-        script = (
-            f'{load}; {setup}; t0 <- Sys.time(); r <- {{{code}}}; cat("\\n", difftime(Sys.time(), t0, units="secs"))'
-        )
+        script = f'{load}; {setup}; t0 <- Sys.time(); r <- {{{code}}}; cat("", difftime(Sys.time(), t0, units="s"))'
         line = [harness.CONDA_R if where == "conda" else harness.SYSTEM_R, "-e", script]
     try:
         done = subprocess.run(line, capture_output=True, text=True, timeout=PEER_SECONDS, cwd=folder, check=True)

@@ -190,7 +190,7 @@ class _Dense:
         return block @ self.matrix
 
     def twice(self, vectors: Array) -> Array:
-        return self.matrix @ (self.matrix.T @ vectors)
+        return np.asarray(self.matrix @ (self.matrix.T @ vectors))
 
 
 @dataclass(frozen=True)
