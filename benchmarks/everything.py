@@ -150,9 +150,8 @@ print(seconds)"""
 
 def report(shape, way, folder, jobs, with_peers):
     print(f"\n{shape} ({SHAPES[shape][0]:,} x {SHAPES[shape][1]:,}), {way}\n")
-    print(
-        "| Job | First, s | Warm, s | Peak, GB | Times the floor | Times as fast as the peer |\n|---|---|---|---|---|---|"
-    )
+    print("| Job | First, s | Warm, s | Peak, GB | Times the floor | Times as fast as the peer |")
+    print("|---" * 6 + "|")
     line = [sys.executable, "-m", "benchmarks.everything", "--measure", folder, "--ways", way, "--jobs"]
     done = subprocess.run([*line, *(job.name for job in jobs)], stdout=subprocess.PIPE, text=True, check=False)
     for name, first, warm, peak, floor in map(json.loads, done.stdout.splitlines()):
