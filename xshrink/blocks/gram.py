@@ -6,6 +6,7 @@ Cholesky factor, and other powers from a Chebyshev polynomial, which is far slow
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable
+from contextlib import nullcontext
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import NamedTuple, Protocol
@@ -16,8 +17,10 @@ import scipy.fft
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.scratch import Spilled
+from xshrink.blocks.threads import serial_blas
 from xshrink.blocks.triangle import Triangle, gram_triangle, inverse_cholesky
 from xshrink.kernels.arrays import Array
+from xshrink.kernels.design import row_squares
 from xshrink.kernels.shrinkage import blend
 from xshrink.kernels.spectrum import Spectrum, low_rank_gain
 
@@ -93,11 +96,13 @@ def gram_of(rows: Panels, scale: Array, idle: Array | None = None) -> Gram:
 
 class DenseGram(Gram):
     def __init__(self, matrix: Array) -> None:
-        self.matrix, self.squares = matrix, float(np.vdot(matrix, matrix))
+        self.matrix, self.squares = matrix, float(row_squares(matrix).sum())
 
     @cached_property
     def spectrum(self) -> Spectrum:
-        return Spectrum.of(self.matrix)
+        # BLAS's threads gain nothing on a small matrix, and would go on spinning while the next pass needs the cores.
+        with serial_blas() if len(self.matrix) < 800 else nullcontext():
+            return Spectrum.of(self.matrix)
 
     def leading(self, floor: float, most: int) -> Spectrum:
         return self.spectrum.above(floor, most)

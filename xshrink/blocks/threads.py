@@ -18,7 +18,7 @@ from xshrink.blocks.progress import progress_bar
 def stream(function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> Generator[tuple[int, Any], None, None]:
     threads, waiting = local_threads(), enumerate(tasks)
     running: dict[Future[Any], int] = {}
-    with _serial_blas(), ThreadPoolExecutor(threads) as pool:
+    with serial_blas(), ThreadPoolExecutor(threads) as pool:
         try:
             while True:
                 for number, arguments in islice(waiting, threads + 1 + threads // 2 - len(running)):
@@ -34,7 +34,7 @@ def stream(function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> Ge
 @contextmanager
 def watched(label: str) -> Iterator[None]:
     """Progress, and BLAS to match, for a Dask computation on threads."""
-    with progress_bar(label, None) as bar, _serial_blas():
+    with progress_bar(label, None) as bar, serial_blas():
 
         def start(graph: Any, state: dict[str, Any]) -> None:
             bar.total = len(state["ready"]) + len(state["waiting"])
@@ -55,7 +55,7 @@ _blas_limits: list[Any] = []
 
 
 @contextmanager
-def _serial_blas() -> Iterator[None]:
+def serial_blas() -> Iterator[None]:
     """One BLAS thread for each task. The limit is process-wide, so the last user to leave restores it."""
     with _blas_lock:
         _blas_limits.append(_blas().limit(limits=1))

@@ -137,7 +137,14 @@ def _offer(genes: Array, values: Array, rows: Array, new: Array, new_values: Arr
 @compiled
 def _sort_heaps(genes: Array, values: Array, rank: Array, tie: float) -> None:
     for row in range(genes.shape[0]):
-        for last in range(genes.shape[1] - 1, 0, -1):
+        size = int((genes[row] >= 0).sum())
+        if size < genes.shape[1]:  # most rows have few partners, and a heap of those alone sorts far sooner
+            found, found_values = genes[row].copy(), values[row].copy()
+            genes[row], values[row] = -1, 0
+            for k in range(len(found)):
+                if found[k] >= 0:
+                    _sink(genes[row], values[row], size, found[k], found_values[k], rank, tie)
+        for last in range(size - 1, 0, -1):
             gene, value = genes[row, last], values[row, last]
             genes[row, last], values[row, last] = genes[row, 0], values[row, 0]
             _sink(genes[row], values[row], last, gene, value, rank, tie)

@@ -83,7 +83,7 @@ def _neighbors(fit: Correlation, inverse: Factor, most: int, rank: Array) -> Arr
 
     scale = inverse.scale * inverse_root(inverse.diagonal)
     lengths = inverse.rows.row_squares() * scale**2
-    spread = np.sqrt(max(0.0, gram_squares(inverse.rows, scale) - lengths @ lengths) / (p * (p - 1)))
+    spread = np.sqrt(max(0.0, gram_squares(inverse.rows, scale) - (lengths**2).sum()) / (p * (p - 1)))
     partial = partial_correlations(_copies_merged(inverse, best, r))
     near, _ = top_partners(partial, most, rank, chance * min(spread, n**-0.5), label="Screening partial correlations")
 
