@@ -10,7 +10,7 @@ import xshrink as xs
 from benchmarks import harness
 from tests.networks.graphs import found_pairs, random_graph
 
-SEEDS = 10
+SEEDS = 40
 
 
 def found_in(values):

@@ -72,6 +72,11 @@ def test_false_edges_stay_below_the_rate(make, n, least):
     assert np.mean(powers) >= least
 
 
+def test_samples_of_uneven_noise_make_no_edges():
+    rngs = map(np.random.default_rng, (2, 22, 28, 32, 37, 46, 48))  # each gives a false edge if that is ignored
+    assert not any(len(network_of(rng.normal(size=(2000, 200)) * rng.lognormal(0, 0.5, 200))) for rng in rngs)
+
+
 def test_a_few_strong_pairs_are_found_among_20000_independent_genes():
     values = np.random.default_rng(0).normal(size=(20_000, 100))
     values[1:40:2] += 1.5 * values[0:40:2]

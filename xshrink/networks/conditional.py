@@ -135,9 +135,20 @@ def _confirm(
     if (guarded := open_ & heavy[first] & heavy[second]).any():  # one shared outlier is no evidence
         spread = np.sqrt(fit.square_products(first[guarded], second[guarded]))
         t[:, guarded] = np.minimum(t[:, guarded], r[:, guarded] / np.maximum(spread, 1e-300)[:, None])
+    t[:, ~guarded] /= np.sqrt(_unevenness(fit))
     p_values = np.ones(len(first))
     p_values[open_] = np.nanmax(2 * special.stdtr(np.maximum(df[:, open_], 1e-3), -t[:, open_]), axis=(0, 2))
     return marginal[: len(first)], p_values
+
+
+def _unevenness(fit: Correlation) -> float:
+    """The factor by which samples of unequal noise inflate the variance of every correlation; 1 unless that is clear.
+
+    For Gaussian genes, the mean product of two genes' squared z-scores is 1 plus twice their squared correlation.
+    """
+    p = int(fit.varying.sum())
+    factor = (fit.fourth - fit.kurtosis.sum() - 2 * (fit.gram.squares - p)) / (p * (p - 1))
+    return float(factor) if factor > 1.1 + 15 / (p * np.sqrt(fit.design.df)) else 1.0
 
 
 def _from_ends(fit: Correlation, near: Array, ends: Array, others: Array, loadings: Array) -> list[Array]:
