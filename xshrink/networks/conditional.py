@@ -135,7 +135,7 @@ def _confirm(
     if (guarded := open_ & heavy[first] & heavy[second]).any():  # one shared outlier is no evidence
         spread = np.sqrt(fit.square_products(first[guarded], second[guarded]))
         t[:, guarded] = np.minimum(t[:, guarded], r[:, guarded] / np.maximum(spread, 1e-300)[:, None])
-    t[:, ~guarded] /= np.sqrt(_unevenness(fit))
+    t[:, heavy[first] != heavy[second]] /= np.sqrt(_unevenness(fit))
     p_values = np.ones(len(first))
     p_values[open_] = np.nanmax(2 * special.stdtr(np.maximum(df[:, open_], 1e-3), -t[:, open_]), axis=(0, 2))
     return marginal[: len(first)], p_values
