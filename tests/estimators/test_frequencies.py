@@ -92,3 +92,8 @@ def test_sparse_counts_equal_dense_ones(chunks):
 def test_bad_input_is_explained(call, message):
     with pytest.raises(ValueError, match=message):
         call()
+
+
+def test_lazy_counts_may_have_text_annotations():
+    counts = xs.simulate(12, 5).round()
+    xr.testing.assert_allclose(xs.entropy(counts, dim="sample"), xs.entropy(counts.compute(), dim="sample"))

@@ -97,7 +97,10 @@ def _checked(counts: Any, dim: Any, shrinkage: float | None) -> tuple[xr.DataArr
     if not all(array.sizes[name] for name in dims):
         raise ValueError(f"A distribution needs at least one cell, but the sizes of counts are {dict(array.sizes)}.")
     if is_lazy(array.data):
-        array = array.chunk({name: -1 if name in dims else "auto" for name in array.dims})
+        # Not the whole DataArray, whose annotations would become lazy too.
+        array = array.copy(
+            data=array.variable.chunk({name: -1 if name in dims else "auto" for name in array.dims}).data
+        )
     return array, dims
 
 
