@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from xshrink.blocks.tasks import in_memory
 from xshrink.io.columns import (
     MISSING,
     filled_ids,
@@ -147,7 +148,7 @@ def _along(x: xr.DataArray, dim: Hashable) -> pd.DataFrame:
     """As ``labels.annotations``, but ids may still repeat, and NetCDF's bytes become text."""
     index = x.get_index(dim)
     columns = {
-        name: _as_text(coord.variable.compute().data)
+        name: _as_text(in_memory(coord.variable.data))
         for name, coord in x.coords.items()
         if coord.dims == (dim,) and name != dim
     }
