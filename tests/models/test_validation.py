@@ -131,3 +131,8 @@ def test_a_class_of_one_is_counted_as_an_error():
 def test_bad_input_names_its_cause(model, options, message):
     with pytest.raises(ValueError, match=message):
         xs.cross_validate(model, patients(), "kind", **options)
+
+
+def test_lazy_data_beyond_the_budget_is_not_loaded_for_a_foreign_model(no_computing):
+    with xs.set_options(memory="20kB"), no_computing(), pytest.raises(MemoryError, match="needs the data whole"):
+        xs.cross_validate(SVC(), xs.simulate(300, 40), "group")

@@ -6,12 +6,15 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 import xarray as xr
+from dask.utils import format_bytes
 from sklearn.base import clone, is_classifier
 from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from xshrink import labels
+from xshrink.blocks.plan import current_plan
 from xshrink.blocks.progress import progress_bar
+from xshrink.blocks.reduce import is_lazy
 from xshrink.kernels.arrays import Array
 from xshrink.models.base import annotated, plain_samples
 from xshrink.models.classifier import LinearClassifier
@@ -96,7 +99,15 @@ def _by_sample(x: Any, keep_labels: bool) -> tuple[Any, pd.DataFrame]:
     """The data with samples in rows, and their table."""
     if isinstance(x, xr.DataArray | xr.Dataset):
         data = labels.expression(x)
-        return data.to_xarray().T if keep_labels else np.asarray(data.values).T, data.samples
+        if keep_labels:
+            return data.to_xarray().T, data.samples
+        if is_lazy(data.values) and data.values.nbytes > (budget := current_plan().budget):
+            raise MemoryError(
+                f"A model from outside xshrink needs the data whole: {format_bytes(data.values.nbytes)}, and the "
+                f"memory budget is {format_bytes(budget)}. Use one of xshrink's classifiers, which read in blocks, "
+                "or raise the budget with set_options(memory=...)."
+            )
+        return np.asarray(data.values).T, data.samples
     rows = x.tocsr() if scipy.sparse.issparse(x) else x if hasattr(x, "shape") else np.asarray(x)
     return rows, plain_samples(x, rows.shape[0])
 
