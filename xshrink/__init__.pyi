@@ -1,5 +1,7 @@
 from . import plot as plot
 from .blocks.options import set_options as set_options
+from .estimators.average import shrink as shrink
+from .estimators.average import shrink_mean as shrink_mean
 from .estimators.covariance import ShrunkCovariance as ShrunkCovariance
 from .estimators.covariance import shrink_covariance as shrink_covariance
 from .estimators.differential import differential_expression as differential_expression
@@ -9,8 +11,6 @@ from .estimators.frequencies import shrink_frequencies as shrink_frequencies
 from .estimators.information import mutual_information as mutual_information
 from .estimators.linear_model import linear_model as linear_model
 from .estimators.stein import james_stein as james_stein
-from .estimators.stein import shrink as shrink
-from .estimators.stein import shrink_mean as shrink_mean
 from .estimators.variance import shrink_variance as shrink_variance
 from .io.anndata import add_to_anndata as add_to_anndata
 from .io.annotate import annotate as annotate

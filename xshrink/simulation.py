@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.reduce import blockwise
+from xshrink.blocks.arrays import blockwise
 from xshrink.kernels.arrays import Array
 
 _MODULE = 10  # genes in each tree of edges
@@ -71,7 +71,7 @@ def simulate(n_genes: int, n_samples: int, *, seed: int = 0, n_groups: int = 2) 
         "changed_in": ("gene", np.where(changed, group_names[changed_in], "")),
         "true_effect": ("gene", effect),
     }
-    return xr.DataArray(values, dims=("gene", "sample"), coords=coords, name="expression")
+    return labels.array(("gene", "sample"), values, coords, "expression")
 
 
 def planted_edges(x: xr.DataArray) -> pd.DataFrame:

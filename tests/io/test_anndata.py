@@ -10,7 +10,7 @@ import xarray as xr
 import zarr
 
 import xshrink as xs
-from xshrink.blocks.reduce import is_sparse
+from xshrink.blocks.arrays import is_sparse
 from xshrink.io import containers
 
 LAYOUTS = {"dense": np.array, "csr": scipy.sparse.csr_matrix, "csc": scipy.sparse.csc_matrix}

@@ -15,7 +15,7 @@ from aiohttp import web
 
 import xshrink as xs
 from tests.support import as_sparse, labelled
-from xshrink.blocks.reduce import is_sparse
+from xshrink.blocks.arrays import is_sparse
 from xshrink.io.lists import read_gene_list
 
 X = labelled(np.arange(12.0).reshape(3, 4), ["g", "h", "007"], list("abcd"))

@@ -9,7 +9,7 @@ import xarray as xr
 
 import xshrink as xs
 from tests.support import as_sparse, assert_close, correlated, ragged
-from xshrink.blocks.reduce import is_sparse
+from xshrink.blocks.arrays import is_sparse
 
 
 def annotated():

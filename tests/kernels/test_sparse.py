@@ -4,7 +4,7 @@ import scipy.sparse
 import xarray as xr
 
 from tests.support import as_sparse, correlated
-from xshrink.blocks.reduce import is_sparse
+from xshrink.blocks.arrays import is_sparse
 from xshrink.kernels.sparse import SparseBlock
 
 

@@ -4,7 +4,7 @@ import pytest
 import xshrink as xs
 from tests.prepare.layouts import LAYOUTS, by_gene, counts, every_layout, with_gaps
 from tests.support import assert_close, labelled
-from xshrink.blocks.reduce import is_lazy, is_sparse
+from xshrink.blocks.arrays import is_lazy, is_sparse
 
 
 def kept(x, **tests):

@@ -5,7 +5,7 @@ import pytest
 import xshrink as xs
 from tests.prepare.layouts import by_gene, counts, every_layout
 from tests.support import DATA, as_sparse, assert_close, labelled, read_table
-from xshrink.blocks.reduce import is_lazy, is_sparse
+from xshrink.blocks.arrays import is_lazy, is_sparse
 
 
 def edger(name):

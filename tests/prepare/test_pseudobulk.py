@@ -5,7 +5,7 @@ import pytest
 import xshrink as xs
 from tests.prepare.layouts import by_gene, counts, every_layout
 from tests.support import assert_close, labelled
-from xshrink.blocks.reduce import is_lazy
+from xshrink.blocks.arrays import is_lazy
 
 
 def cells(n_genes=30, n_cells=120, n_donors=4):

@@ -5,7 +5,6 @@ import scipy.stats
 import xshrink as xs
 from tests.prepare.layouts import by_gene, counts, every_layout, with_gaps
 from tests.support import assert_close, labelled
-from xshrink.kernels.ranks import average_ranks
 
 
 @every_layout
@@ -21,13 +20,15 @@ def test_scores_follow_the_formula_with_ties_and_gaps(layout, offset):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64, np.uint16, bool])
-def test_average_ranks_of_any_type(dtype):
-    values = np.random.default_rng(0).poisson(2, (70, 1500)).astype(dtype)
-    assert_close(average_ranks(values[:, ::-1]), scipy.stats.rankdata(values[:, ::-1], axis=1), 0)
+def test_values_of_any_type_get_their_average_ranks(dtype):
+    values = np.random.default_rng(0).poisson(2, (100, 1500)).astype(dtype)[:, ::-1]
+    shares = scipy.stats.norm.cdf(xs.inverse_normal(labelled(values), offset=0))
+    assert_close(1501 * shares, scipy.stats.rankdata(values, axis=1))
 
 
 def test_close_values_stay_apart_and_infinity_has_a_rank():
-    assert average_ranks(np.array([[1e8 + 1e-7, np.inf, 1e8, -np.inf]])).tolist() == [[3, 4, 2, 1]]
+    scores = xs.inverse_normal(labelled(np.array([[1e8 + 1e-7, np.inf, 1e8, -np.inf]])), offset=0)
+    assert_close(5 * scipy.stats.norm.cdf(scores), [[3, 4, 2, 1]])
 
 
 def test_it_is_lazy_and_checks_its_offset(no_computing):

@@ -5,7 +5,7 @@ import pytest
 import xshrink as xs
 from tests.prepare.layouts import by_gene, counts, every_layout, with_gaps
 from tests.support import assert_close, labelled
-from xshrink.blocks.reduce import is_lazy, is_sparse
+from xshrink.blocks.arrays import is_lazy, is_sparse
 from xshrink.prepare.relabel import resolve_duplicates
 
 SYMBOLS = np.random.default_rng(0).choice(list("ABCDEFGHIJKLMNOP"), 40)

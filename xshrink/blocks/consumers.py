@@ -9,7 +9,7 @@ from dask.utils import format_bytes
 
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.sweep import Tiled, sweep
-from xshrink.kernels.arrays import Array
+from xshrink.kernels.arrays import Array, places_in
 from xshrink.kernels.selection import Pairs, Partners, join_pairs, strongest
 from xshrink.kernels.tile import Tile
 
@@ -118,10 +118,9 @@ def _top(floor: float, count: int, rank: Array, tiles: Iterator[Tile]) -> Pairs:
 def _partners(
     k: int, rows: Array, row_floor: Array, first_column: int, column_floor: Array, tiles: Iterator[Tile]
 ) -> Pairs:
-    order = np.argsort(rows)
     return join_pairs(
         tile.above(
-            row_floor[order[np.searchsorted(rows, tile.rows, sorter=order)]],
+            row_floor[places_in(rows, tile.rows)],
             column_floor[tile.columns - first_column],
             each=k,
         )

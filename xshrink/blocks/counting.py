@@ -7,7 +7,7 @@ from typing import Any, Literal
 import numpy as np
 
 from xshrink.blocks.sweep import Tiled, sweep
-from xshrink.kernels.arrays import Array
+from xshrink.kernels.arrays import Array, places_in
 from xshrink.kernels.counting import Intervals, add_to_histogram, empty_histogram
 from xshrink.kernels.selection import Pairs, join_pairs
 from xshrink.kernels.tile import Tile
@@ -103,14 +103,9 @@ def _marked(first: Array, second: Array, tiles: Iterator[Tile]) -> Pairs:
 
 def _look_up(tile: Tile, first: Array, second: Array) -> Pairs:
     inside = np.isin(first, tile.rows) & np.isin(second, tile.columns)
-    i, j = _places(tile.rows, first[inside]), _places(tile.columns, second[inside])
+    i, j = places_in(tile.rows, first[inside]), places_in(tile.columns, second[inside])
     if tile.skipped is not None:
         visited = ~tile.skipped[i, j]
         i, j = i[visited], j[visited]
     values = tile.measure.pairs(tile.left, tile.right, i, j) if len(i) else np.empty(0)
     return Pairs(tile.rows[i], tile.columns[j], values)
-
-
-def _places(genes: Array, wanted: Array) -> Array:
-    order = np.argsort(genes)
-    return order[np.searchsorted(genes, wanted, sorter=order)].astype(np.int32)

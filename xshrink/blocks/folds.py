@@ -13,34 +13,21 @@ from xshrink.blocks.projection import sample_sums
 from xshrink.blocks.reduce import gene_moments
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.classes import Classes, Path
-from xshrink.kernels.folds import fold_classes
 from xshrink.kernels.linear import first_best
 from xshrink.kernels.moments import Moments, merge_moments, moments_bytes
 from xshrink.kernels.sparse import Block
 
 _LARGEST_LOSS = -np.log(np.finfo(float).eps)  # where scikit-learn's log loss stops too
-_SMALL_BYTES = 2**27
 
 
 Refuse = Callable[[Array], None]
 
 
-def fold_summaries(
-    values: Any, classes: Array, folds: Array | None, refuse: Refuse, fourths: bool
-) -> tuple[Classes, Iterator[Classes]]:
-    """The classes of all samples, and of each fold's training set in turn. ``fourths`` asks for those powers too."""
-    if folds is not None and not fourths and isinstance(values, np.ndarray):
-        cells = 3 * (folds.max() + 2) * (classes.max() + 1)
-        if 8 * len(values) * (len(classes) + cells) <= min(_SMALL_BYTES, current_plan().task_bytes):
-            *training, whole = fold_classes(values, classes, folds)
-            refuse(~np.isfinite(whole.squares))
-            return whole, iter(training)
-    moments = _FoldMoments(values, classes, folds, refuse)
-    return moments.whole, moments.training_sets()
+class FoldMoments:
+    """The classes of all samples, and of each fold's training set.
 
-
-class _FoldMoments:
-    """Reads the data once, or once for each batch of folds if their moments together would exceed the budget."""
+    It reads the data once, or once for each batch of folds if their moments together would exceed the budget.
+    """
 
     def __init__(self, values: Any, classes: Array, folds: Array | None, refuse: Refuse) -> None:
         self._values, self._classes, self._n_classes = values, classes, int(classes.max()) + 1

@@ -6,13 +6,14 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xshrink.blocks.mapping import in_blocks
+from xshrink.blocks.arrays import blockwise, from_blocks, is_lazy
 from xshrink.blocks.plan import current_plan
-from xshrink.blocks.reduce import blockwise, fan_in_for, from_blocks, is_lazy, summarise
+from xshrink.blocks.reduce import summarise
 from xshrink.blocks.scratch import Piece, Scratch
+from xshrink.blocks.staging import in_blocks
 from xshrink.blocks.tasks import compute_blocks
 from xshrink.kernels.arrays import Array, spans
-from xshrink.kernels.grouping import group_sums, sample_sums, sum_type
+from xshrink.kernels.grouping import group_sums, sample_group_sums, sum_type
 from xshrink.kernels.sparse import Block, SparseBlock
 
 
@@ -31,8 +32,8 @@ def sum_samples(values: Any, groups: Array, n_groups: int) -> Any:
     """
     n_genes = values.shape[0]
     if n_genes * n_groups <= 2**16 or n_groups <= (width := current_plan().block_rows(8 * n_genes)):
-        summary = partial(sample_sums, n_groups=n_groups)
-        options: dict[str, Any] = {"keeps_sparse": True, "fan_in": fan_in_for(8 * n_genes * n_groups)}
+        summary = partial(sample_group_sums, n_groups=n_groups)
+        options: dict[str, Any] = {"keeps_sparse": True, "summary_bytes": 8 * n_genes * n_groups}
         return summarise(values, summary, operator.add, np.concatenate, per_sample=[groups], **options).get("Summing")
     scratch, values = Scratch(), values if is_lazy(values) else in_blocks(values)
     spill = partial(_spill, scratch, width)

@@ -10,7 +10,7 @@ from xshrink.blocks.members import RunningScatter, cluster_shape
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.projection import sample_sums
-from xshrink.blocks.reduce import gene_moments, is_lazy
+from xshrink.blocks.reduce import gene_moments
 from xshrink.blocks.tasks import compute, run
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.clusters import SMALL, Shape, diagonal_shape
@@ -84,7 +84,7 @@ class _Resident(Items):
         self.rows = np.empty((self.count, self.width))
         # Part by part, so that joining Dask's blocks does not double the memory.
         for span in spans(self.count, max(1, current_plan().task_bytes // (32 * len(origin)))):
-            part = compute(values[:, span], "Reading") if is_lazy(values) else values[:, span]
+            part = compute(values[:, span], "Reading")
             self.rows[span] = _centred(origin, used, part.T)
         self.squares = row_squares(self.rows)
         self._running: dict[int, RunningScatter] = {}
@@ -131,8 +131,7 @@ class Streamed(Items):
     _panels: Panels | None = None
 
     def take(self, positions: Array) -> Array:
-        block = self.values[:, positions]
-        return _centred(self.origin, self.used, (compute(block, "Reading") if is_lazy(block) else block).T)
+        return _centred(self.origin, self.used, compute(self.values[:, positions], "Reading").T)
 
     def distances(self, centres: Array) -> Array:
         return np.concatenate(self._measure(centres, _distances))

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xshrink.blocks.items import Items, Nearest, Request
-from xshrink.kernels.arrays import Array
+from xshrink.kernels.arrays import Array, grouped
 from xshrink.kernels.clusters import Shape
 from xshrink.kernels.design import row_squares
 from xshrink.kernels.linear import first_best
@@ -109,9 +109,7 @@ class Lloyd:
 
     def _shapes(self, clusters: Array, earlier: list[Shape]) -> list[Shape]:
         """Every cluster's shape, worked out only for memberships that are new."""
-        ends = np.cumsum(np.bincount(clusters))
-        order = np.argsort(clusters.astype(np.min_scalar_type(self.n_clusters)), kind="stable")
-        memberships = [order[start:end] for start, end in zip([0, *ends[:-1]], ends, strict=True)]
+        memberships = [members for _, members in grouped(clusters.astype(np.min_scalar_type(self.n_clusters)))]
         keys = [members.tobytes() for members in memberships]
         if new := [cluster for cluster, key in enumerate(keys) if key not in self._known]:
             if self.diagonal or self.covariance is None:

@@ -1,6 +1,6 @@
 """Values of scattered pairs of genes."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from xshrink.blocks.scratch import fetch
 from xshrink.blocks.sweep import Tiled
 from xshrink.blocks.tasks import run
-from xshrink.kernels.arrays import Array, spans
+from xshrink.kernels.arrays import Array, grouped, spans
 from xshrink.kernels.measure import Measure
 
 # Of a measure, two prepared sides, and each pair's places in them.
@@ -45,14 +45,6 @@ class Operand(NamedTuple):
 
 def exact_values(measure: Measure[Any], left: Any, right: Any, rows: Array, columns: Array) -> Array:
     return measure.pairs(left, right, rows, columns)
-
-
-def grouped(keys: Array) -> Iterator[tuple[int, Array]]:
-    """Each distinct key, and the positions that have it."""
-    order = np.argsort(keys, kind="stable")
-    for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
-        if len(group):
-            yield int(keys[group[0]]), group
 
 
 def evaluate_pairs(matrix: Tiled, function: OfPairs, first: Array, second: Array, label: str) -> Array:

@@ -9,12 +9,12 @@ from typing import Any, TypeVar
 import numpy as np
 from numpy.typing import DTypeLike
 
+from xshrink.blocks.arrays import blockwise, is_lazy
 from xshrink.blocks.plan import active_client, current_plan
-from xshrink.blocks.reduce import blockwise, is_lazy
 from xshrink.blocks.scratch import Scratch, fetch
 from xshrink.blocks.staging import whole_rows
 from xshrink.blocks.tasks import Arguments, compute_blocks, hold, hold_blocks, run, share, stream
-from xshrink.kernels.arrays import Array, spans
+from xshrink.kernels.arrays import Array, grouped, spans, total
 from xshrink.kernels.design import row_squares
 
 Result = TypeVar("Result")
@@ -95,7 +95,8 @@ class Panels:
         """The sum of ``function(block, span, *shared)``, rounded alike in every run so that checkpoints match."""
         tasks = self._tasks(shared)
         shares = [(function, tasks[span]) for span in spans(len(tasks), -(-len(tasks) // _SUMS))]
-        return _added(_in_order(stream(_sum_visits, shares, len(shares), label, spread=self._scratch is not None)))
+        sums = _in_order(stream(_sum_visits, shares, len(shares), label, spread=self._scratch is not None))
+        return total(map(np.array, sums))  # what comes from a worker may be read-only
 
     def fingerprint(self) -> list[str]:
         """Hashes of the content, which also tell how it is cut."""
@@ -127,11 +128,9 @@ class Panels:
 
 def gather(handles: list[Any], panel_rows: int, positions: Array) -> Array:
     owners, offsets = np.divmod(positions, panel_rows)
-    order = np.argsort(owners, kind="stable")
-    groups = np.split(order, np.flatnonzero(np.diff(owners[order])) + 1)
     first = fetch(handles[0])
     rows = np.empty((len(positions), first.shape[1]), first.dtype)
-    for number, (handle, group) in enumerate(zip(handles, groups, strict=True)):
+    for number, (handle, (_, group)) in enumerate(zip(handles, grouped(owners), strict=True)):
         block = fetch(handle) if number else first
         if group[-1] - group[0] == len(group) - 1:  # as for sorted positions, which then need no second copy
             np.take(block, offsets[group], axis=0, out=rows[group[0] : group[-1] + 1], mode="clip")
@@ -158,7 +157,7 @@ def _visit(function: Callable[..., Result], handle: Any, *arguments: Any) -> Res
 
 
 def _sum_visits(function: Callable[..., Array], tasks: list[Arguments]) -> Array:
-    return _added(_visit(function, *arguments) for arguments in tasks)
+    return total(_visit(function, *arguments) for arguments in tasks)
 
 
 def _in_order(results: Iterator[tuple[int, Array]]) -> Iterator[Array]:
@@ -168,10 +167,3 @@ def _in_order(results: Iterator[tuple[int, Array]]) -> Iterator[Array]:
         while wanted in early:
             yield early.pop(wanted)
             wanted += 1
-
-
-def _added(parts: Any) -> Array:
-    total = np.array(next(parts))
-    for part in parts:
-        total += part
-    return total

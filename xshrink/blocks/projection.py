@@ -7,14 +7,12 @@ from typing import Any, TypeVar
 import dask.array as da
 import numpy as np
 
+from xshrink.blocks.arrays import TASK_VALUES, blockwise, cut, is_lazy, unique_name
 from xshrink.blocks.plan import current_plan, local_threads
-from xshrink.blocks.reduce import blockwise, is_lazy, unique_name
 from xshrink.blocks.tasks import compute_blocks, run
 from xshrink.kernels.arrays import Array, spans
 
 Result = TypeVar("Result")
-
-_SMALLEST_TASK = 2**21  # values
 
 
 def sample_sums(
@@ -36,16 +34,15 @@ def sample_sums(
     if not is_lazy(values):
 
         def band(span: slice) -> Result:
-            own = [array[span] for array in per_sample]
-            return finish(terms(values[:, span], *per_gene, *own), *own)
+            return finish(terms(*cut(values, 1, span, per_gene, per_sample)), *(a[span] for a in per_sample))
 
         step = n_samples
-        if n_samples * max(n_genes, width) > _SMALLEST_TASK:
+        if n_samples * max(n_genes, width) > 4 * TASK_VALUES:
             step = min(-(-n_samples // local_threads()), current_plan().block_rows(8 * max(n_genes, width)))
         return run(band, [(span,) for span in spans(n_samples, step)], label, local=True)
     if max(values.chunks[1]) > (most := current_plan().block_rows(8 * width)):
-        cut = tuple(span.stop - span.start for size in values.chunks[1] for span in spans(size, most))
-        values = values.rechunk({1: cut}, method="tasks")
+        sizes = tuple(span.stop - span.start for size in values.chunks[1] for span in spans(size, most))
+        values = values.rechunk({1: sizes}, method="tasks")
     parts = blockwise(terms, values, per_gene=per_gene, per_sample=per_sample)
     layers = da.map_blocks(
         _as_layer,

@@ -7,17 +7,19 @@ from typing import Any
 
 import numpy as np
 
+from xshrink.blocks.arrays import blockwise, is_lazy, is_sparse
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import current_plan
-from xshrink.blocks.reduce import blockwise, is_lazy, is_sparse, summarise
-from xshrink.blocks.staging import whole_columns, whole_rows
+from xshrink.blocks.reduce import summarise
+from xshrink.blocks.staging import in_columns, whole_rows
 from xshrink.blocks.tasks import run
 from xshrink.kernels.adjustment import Adjustment
 from xshrink.kernels.arrays import Array, frozen, spans
-from xshrink.kernels.binning import bin_codes, shifted_ranks
+from xshrink.kernels.binning import bin_codes
 from xshrink.kernels.design import inverse_root, row_squares
 from xshrink.kernels.measure import paired_dots
-from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.ranks import shifted_ranks
+from xshrink.kernels.sparse import Block, empty_block, sliceable_by_row, stored_values
 
 
 class WholeGenes:
@@ -29,9 +31,7 @@ class WholeGenes:
         # The bins of a sparse gene take a byte for each sample, and its values rarely more.
         value_bytes = 1 if self._sparse else max(4, values.dtype.itemsize)
         self._rows = current_plan().panel_rows(values.shape[0], value_bytes * values.shape[1])
-        if isinstance(values, SparseBlock):
-            values = SparseBlock(values.matrix.tocsr())
-        self._values = whole_rows(values, self._rows) if is_lazy(values) else values
+        self._values: Any = whole_rows(values, self._rows) if is_lazy(values) else sliceable_by_row(values)
 
     def binned(self, bins: int, binning: str) -> Panels:
         """The codes of ``bin_codes``."""
@@ -52,8 +52,8 @@ class WholeGenes:
             return np.empty(0)
         rank = partial(_adjusted, shifted_ranks, self._adjustment)
         if is_lazy(self._values):
-            meta = self._values._meta.astype(np.int32) if self._sparse else np.empty((0, 0), np.int32)
-            ranks = whole_columns(blockwise(rank, self._values, per_gene=[self._seeds], meta=meta))
+            meta = empty_block(np.int32, self._sparse)
+            ranks = in_columns(blockwise(rank, self._values, per_gene=[self._seeds], meta=meta))
         else:
             ranks = np.concatenate(run(rank, self._blocks(), "Ranking", local=True))
         n_genes, n = self._values.shape
@@ -88,7 +88,7 @@ def _adjusted(function: Callable[[Block], Block], adjustment: Adjustment | None,
 
 def _extent(block: Block) -> tuple[float, float]:
     """The range of the finite values; the others are refused once their genes are known."""
-    values = block.matrix.data if isinstance(block, SparseBlock) else block
+    values = stored_values(block)
     if values.size < block.size:
         values = np.append(values, 0)
     values = values[np.isfinite(values)]

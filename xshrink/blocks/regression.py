@@ -7,15 +7,16 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xshrink.blocks.later import later
+from xshrink.blocks.arrays import is_lazy, is_sparse, unique_name
+from xshrink.blocks.deferred import Deferred, later
 from xshrink.blocks.plan import current_plan
-from xshrink.blocks.reduce import Deferred, fan_in_for, is_lazy, is_sparse, summarise, unique_name
+from xshrink.blocks.reduce import summarise
 from xshrink.blocks.staging import whole_rows
 from xshrink.kernels.arrays import Array, frozen, spans
 from xshrink.kernels.least_squares import TILE, Fit, Model, fit_block, fit_cells, join_fits, residual_powers
 from xshrink.kernels.log_scale import holds_counts
 from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes, split_groups
-from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.sparse import Block, SparseBlock, sliceable_by_row
 
 _LARGEST_SUMMARY = 2**27  # bytes; beyond it, merging costs more than reading
 
@@ -43,9 +44,8 @@ class Fitted(NamedTuple):
 def summarise_groups(values: Any, groups: Array, n_groups: int, vectors: Array | None = None) -> Deferred[Groups]:
     """One pass. Group -1 is left out; ``vectors`` is samples x any number."""
     per_sample = [groups.astype(np.min_scalar_type(-n_groups)), *([] if vectors is None else [vectors])]
-    fan_in = fan_in_for(moments_bytes(values.shape[0], n_groups))
-    summary = partial(_groups, n_groups)
-    return summarise(values, summary, _merge, _join, per_sample=per_sample, keeps_sparse=True, fan_in=fan_in)
+    size, summary = moments_bytes(values.shape[0], n_groups), partial(_groups, n_groups)
+    return summarise(values, summary, _merge, _join, per_sample=per_sample, keeps_sparse=True, summary_bytes=size)
 
 
 def fit_model(values: Any, model: Model) -> Deferred[Fitted]:
@@ -59,7 +59,7 @@ def fit_model(values: Any, model: Model) -> Deferred[Fitted]:
         return summarise_groups(values, model.cells, n_cells).then(partial(_from_cells, model))
     if is_lazy(values) and values.numblocks[1] > 1:
         if max(values.chunks[0]) * n_samples * values.dtype.itemsize > current_plan().task_bytes // 4:
-            return later(partial(_fit_by_samples, values, model))
+            return later(partial(_fit_by_samples, values, model), values)
         values = values.rechunk({1: -1}, method="tasks")
     return _fit_whole_genes(values, model)
 
@@ -118,7 +118,7 @@ def _fit_by_samples(values: Any, model: Model) -> Fitted:
         rows = current_plan().block_rows(values.shape[1] * values.dtype.itemsize)
         return _fit_whole_genes(whole_rows(values, rows), model).get("Fitting")
     rows = _sparse_rows(summarise(values, _stored, operator.add, np.concatenate).get("Counting"), values.dtype.itemsize)
-    by_gene = values.map_blocks(_by_gene, meta=values._meta, name=unique_name("by-gene"))
+    by_gene = values.map_blocks(sliceable_by_row, meta=values._meta, name=unique_name("by-gene"))
     return _fit_whole_genes(whole_rows(by_gene, rows), model).get("Fitting")
 
 
@@ -154,7 +154,7 @@ def _powers(
 ) -> Array:
     """Sides x 2 x genes: sums of the residuals' powers, made a tile at a time."""
     used = levels >= 0
-    block = _by_gene(block if used.all() else block[:, used])
+    block = sliceable_by_row(block if used.all() else block[:, used])
     levels, directions, ones = levels[used], np.ascontiguousarray(vectors[used].T), frozen(np.ones(used.sum()))
     powers = np.empty((len(sides), 2, len(block)))
     with np.errstate(invalid="ignore"):
@@ -166,10 +166,6 @@ def _powers(
                 residuals -= centred
                 sums[:, span] = residual_powers(residuals, ones)
     return powers
-
-
-def _by_gene(block: Block) -> Block:
-    return SparseBlock(block.matrix.tocsr()) if isinstance(block, SparseBlock) else block
 
 
 def _stored(block: Block) -> Array:

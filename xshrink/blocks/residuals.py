@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from xshrink.blocks.arrays import as_lazy, blockwise, is_lazy
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import current_plan
-from xshrink.blocks.reduce import as_lazy, blockwise, gene_moments, is_lazy, summarise
-from xshrink.blocks.staging import whole_columns
+from xshrink.blocks.reduce import gene_moments, summarise
+from xshrink.blocks.staging import in_columns
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import EXPLAINED, Design, row_squares, weighted_offsets
 from xshrink.kernels.sparse import Block
@@ -23,7 +24,7 @@ class ResidualReader:
         moments = gene_moments(values, weights=design.weights).get("Reading")
         self.second = moments.m2[0]  # each gene's weighted mean squared residual
         refuse(~np.isfinite(self.second) | (moments.weight[0] < 1 - 1e-9))  # misses a gap of next to no weight
-        self._values, self._design, self._mean = whole_columns(values), design, moments.mean[0]
+        self._values, self._design, self._mean = in_columns(values), design, moments.mean[0]
         self._coefficients = np.zeros((len(self._mean), 0))
         if design.basis.shape[1] > 1:
             self._coefficients = self.total(_coefficients, "Fitting covariates")

@@ -14,7 +14,7 @@ from xshrink.blocks.panels import Panels
 from xshrink.blocks.projection import sample_sums
 from xshrink.blocks.reduce import summarise
 from xshrink.blocks.residuals import ResidualReader
-from xshrink.blocks.staging import whole_columns
+from xshrink.blocks.staging import in_columns
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.classes import Classes, class_design, soft_path
 from xshrink.kernels.design import Design, residuals
@@ -43,7 +43,7 @@ def scatters(values: Any, classes: Array) -> Callable[[Array, Classes], Scatter]
     if not sums_in_a_task(min(values.shape)):
         return partial(_Blocked, values, classes)
     if values.shape[0] <= values.shape[1]:
-        return partial(_GeneSide, whole_columns(values), classes)
+        return partial(_GeneSide, in_columns(values), classes)
     n = values.shape[1]
     rows = Panels.of(values, partial(residuals, design=Design.of(np.ones(n), np.empty((n, 0)))))
     return partial(_SampleSide, _Grams(rows), classes)

@@ -1,16 +1,40 @@
-"""Blocks of whole rows from an array in any chunking, in bounded memory."""
+"""An array in any chunking cut anew, in bounded memory: into whole rows, or blocks that fit a task."""
 
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from xshrink.blocks.arrays import as_lazy, blockwise, from_blocks, is_lazy
 from xshrink.blocks.plan import current_plan
-from xshrink.blocks.reduce import blockwise, from_blocks, is_lazy
 from xshrink.blocks.scratch import Piece, Scratch
 from xshrink.blocks.tasks import compute_blocks
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.sparse import Block
+from xshrink.kernels.sparse import Block, is_column_major
+
+
+def in_blocks(values: Any) -> Any:
+    """A Dask array whose blocks fit a task as dense float64. Blocks are only ever split, never joined."""
+    axis = int(values.numblocks[1] > values.numblocks[0] if is_lazy(values) else is_column_major(values))
+    chunks = list(values.chunks) if is_lazy(values) else [(size,) for size in values.shape]
+    most = current_plan().block_rows(8 * max(chunks[1 - axis]))
+    chunks[axis] = tuple(part for size in chunks[axis] for part in _even_parts(size, most))
+    return values.rechunk(tuple(chunks), method="tasks") if is_lazy(values) else as_lazy(values, tuple(chunks))
+
+
+def in_rows(values: Any) -> Any:
+    """As ``in_blocks``, of whole rows. Input in memory is left there."""
+    if not is_lazy(values):
+        return values
+    rows = current_plan().block_rows(8 * values.shape[1])
+    if values.numblocks[1] == 1 and 8 * max(values.chunks[0]) > rows:  # joining such blocks would gain nothing
+        return in_blocks(values)
+    return whole_rows(values, rows)
+
+
+def in_columns(values: Any) -> Any:
+    """As ``in_rows``, of whole columns."""
+    return in_rows(values.T).T
 
 
 def whole_rows(values: Any, rows: int) -> Any:
@@ -33,9 +57,9 @@ def whole_rows(values: Any, rows: int) -> Any:
     return from_blocks(_assemble, grids, (tuple(np.bincount(targets).tolist()), (values.shape[1],)), values._meta)
 
 
-def whole_columns(values: Any) -> Any:
-    """The array in blocks of all genes that fit a task when dense; input in memory is left as it is."""
-    return whole_rows(values.T, current_plan().block_rows(8 * values.shape[0])).T if is_lazy(values) else values
+def _even_parts(size: int, most: int) -> list[int]:
+    count = -(-size // most)
+    return [(size + k) // count for k in range(count)]
 
 
 def _cut(scratch: Scratch, block: Block, targets: Array) -> dict[int, Piece]:

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xshrink.blocks.reduce import is_lazy, summarise
+from xshrink.blocks.arrays import is_lazy
+from xshrink.blocks.reduce import summarise
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.sparse import Block
 from xshrink.kernels.survey import GeneSurvey, join_surveys, merge_surveys, survey_block

@@ -14,11 +14,11 @@ from dask.base import tokenize
 from numpy.typing import DTypeLike
 
 import xshrink
+from xshrink.blocks.arrays import unique_name
 from xshrink.blocks.checkpoint import Checkpoint
 from xshrink.blocks.options import option
 from xshrink.blocks.panels import Panels, gather
 from xshrink.blocks.plan import active_client
-from xshrink.blocks.reduce import unique_name
 from xshrink.blocks.scratch import Spilled, fetch
 from xshrink.blocks.tasks import Arguments, share, stream
 from xshrink.kernels.arrays import Array, spans

@@ -16,7 +16,7 @@ from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import inverse_root
 from xshrink.kernels.signed import signed_product
 from xshrink.kernels.spectrum import Spectrum
-from xshrink.kernels.targets import Sums, Target, fit_target, gene_sums, sample_sums
+from xshrink.kernels.targets import Sums, Target, fit_target, sums_over_genes, sums_over_samples
 
 _SINGULAR = 1e-12
 _IN_MEMORY = "This target is factored in memory on the smaller side of the data"
@@ -163,7 +163,7 @@ def toward_target(fit: Correlation, name: str, shrinkage: float | None) -> Model
     deviation, (rows, scale) = np.sqrt(fit.second), fit.root
     lengths = rows.row_squares() * (scale * deviation) ** 2
     squares = gram_squares(rows, scale * deviation) - lengths @ lengths
-    sums = fit.sample_total(partial(gene_sums, deviation), sample_sums, "Estimating shrinkage")
+    sums = fit.sample_total(partial(sums_over_genes, deviation), sums_over_samples, "Estimating shrinkage")
     target = fit_target(name, Sums(fit.second, fit.kurtosis, squares, *sums), fit.design, shrinkage)
     if name == "D" or not target.shrinkage:
         return TowardIdentity(fit, target.shrinkage, target)

@@ -92,9 +92,10 @@ def compute_blocks(array: Any, label: str) -> list[Any]:
 
 
 def compute(collection: Any, label: str) -> Any:
-    """Compute a small Dask collection, such as a lazy Dataset, with progress."""
-    client = active_client()
-    if client is None or not dask.is_dask_collection(collection):
+    """Compute a small Dask collection, such as a lazy Dataset, with progress. Anything else is returned as it is."""
+    if not dask.is_dask_collection(collection):
+        return collection
+    if active_client() is None:
         with threads.watched(label):
             return dask.compute(collection)[0]
     from distributed import futures_of

@@ -99,7 +99,7 @@ def _selected(x: "xr.DataArray", conditions: dict[str, list[str]]) -> "xr.DataAr
     import numpy as np
 
     from xshrink import labels
-    from xshrink.results.names import as_names
+    from xshrink.labels import as_names
 
     samples, keep = labels.annotations(x, "sample"), np.ones(x.sizes["sample"], bool)
     for name, wanted in conditions.items():

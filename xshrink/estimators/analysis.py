@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from xshrink import labels
-from xshrink.blocks.reduce import Deferred
+from xshrink.blocks.deferred import Deferred
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.log_scale import plain_scale
 from xshrink.kernels.moderation import Moderation, TTest

@@ -11,8 +11,8 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.later import later
-from xshrink.blocks.reduce import Deferred, is_lazy, is_sparse
+from xshrink.blocks.arrays import is_sparse
+from xshrink.blocks.deferred import Deferred, later
 from xshrink.blocks.regression import Fitted, Groups, fit_model, summarise_groups
 from xshrink.estimators import sample_design
 from xshrink.estimators.analysis import METHODS, Analysis, Columns
@@ -95,7 +95,7 @@ def differential_expression(
     adjusted = bool(table.shape[1]) or paired_by is not None
     pool = _pooling(method, equal_variance, adjusted)
 
-    labelled = sample_design.is_labelled(given.to_frame()) & sample_design.is_labelled(table)
+    labelled = labels.is_labelled(given, table)
     codes, names = sample_design.group_codes(given, labelled)
     if contrast is not None:
         codes, names = sample_design.contrast_sides(codes, names, contrast)
@@ -113,11 +113,7 @@ def differential_expression(
         start = partial(_fit_and_test, data.values, model, analysis, testable, paired_by is not None)
     else:
         start = partial(_summarise_and_test, data.values, codes, len(names), analysis, testable, pool)
-    if method == "cat":
-        job = partial(_decorrelated, start, data, codes, table)
-        result = later(job) if is_lazy(data.values) else Deferred(job())
-    else:
-        result = start()
+    result = later(partial(_decorrelated, start, data, codes, table), data.values) if method == "cat" else start()
 
     dim, coords = ("group", {"group": names.to_numpy()}) if contrast is None else (None, {})
     n_used = int((codes >= 0).sum())

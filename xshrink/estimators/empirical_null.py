@@ -55,7 +55,7 @@ def empirical_null(statistic: Any, *, null: str = "normal") -> xr.Dataset:
     names = [*Rates._fields, kind.parameter, "null_proportion", "cutoff"]
     results = xr.apply_ufunc(
         _judged,
-        array if array.chunks is None else array.chunk({dim: -1}),
+        array.variable if array.chunks is None else array.variable.chunk({dim: -1}),
         kwargs={"kind": kind},
         input_core_dims=[[dim]],
         output_core_dims=[[dim]] * 3 + [[]] * 3,
@@ -64,9 +64,8 @@ def empirical_null(statistic: Any, *, null: str = "normal") -> xr.Dataset:
         output_dtypes=[np.float64] * len(names),
         keep_attrs=False,
     )
-    clashes = {name: f"{name}_annotation" for name in names if name in array.coords}
-    variables = {name: result.variable for name, result in zip(names, results, strict=True)}
-    return xr.Dataset(variables, array.rename(clashes).coords).transpose(*array.dims)
+    ordered = (result.transpose(*array.dims, missing_dims="ignore") for result in results)
+    return labels.dataset_like(array, {name: (v.dims, v.data) for name, v in zip(names, ordered, strict=True)})
 
 
 def warn_if_few(count: int) -> None:

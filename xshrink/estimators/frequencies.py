@@ -1,6 +1,7 @@
 """Shrunken frequencies and entropies of labelled counts."""
 
-from collections.abc import Callable, Hashable
+import math
+from collections.abc import Hashable
 from functools import partial
 from typing import Any
 
@@ -9,9 +10,11 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.reduce import is_lazy
+from xshrink.blocks.arrays import is_lazy
+from xshrink.blocks.mapping import of_rows
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.frequencies import ENTROPY_METHODS, estimated_entropy, frequencies_and_intensity
+from xshrink.kernels.frequencies import ENTROPY_METHODS, check_counts, estimated_entropy, shrunk_frequencies
+from xshrink.kernels.sparse import Block
 
 
 def shrink_frequencies(
@@ -50,10 +53,20 @@ def shrink_frequencies(
     """
     counts, dims = _checked(counts, dim, shrinkage)
     toward = _target(counts, dims, target)
-    estimate, weight = _apply(partial(_frequencies, shrinkage), dims, [dims, []], counts, toward)
+    values = counts.variable
+    if is_lazy(values.data):
+        values = values.chunk({name: -1 if name in dims else "auto" for name in values.dims})
+    estimate, weight = xr.apply_ufunc(
+        partial(_frequencies, shrinkage, len(dims)),
+        values,
+        toward,
+        input_core_dims=[dims, dims],
+        output_core_dims=[dims, []],
+        dask="parallelized",
+        output_dtypes=[np.float64] * 2,
+    )
     variables = {"estimate": estimate.transpose(*counts.dims), "shrinkage": weight, "target": toward}
-    clashes = {name: f"{name}_annotation" for name in variables if name in counts.coords or name in counts.dims}
-    return xr.Dataset({name: _renamed(variable, clashes) for name, variable in variables.items()})
+    return labels.dataset_like(counts, {name: (v.dims, v.data) for name, v in variables.items()})
 
 
 def entropy(counts: Any, *, dim: Any = None, method: str = "shrinkage", shrinkage: float | None = None) -> xr.DataArray:
@@ -82,8 +95,12 @@ def entropy(counts: Any, *, dim: Any = None, method: str = "shrinkage", shrinkag
     if shrinkage is not None and method != "shrinkage":
         raise ValueError(f"shrinkage has no part in method={method!r}. Leave it out, or use method='shrinkage'.")
     counts, dims = _checked(counts, dim, shrinkage)
-    found: xr.DataArray = _apply(partial(_entropy, method, shrinkage), dims, [[]], counts)
-    return found.rename("entropy")
+    values = counts.variable.transpose(..., *dims)
+    kept, shape = values.dims[: -len(dims)], values.shape[: -len(dims)]
+    rows = values.data if len(kept) == len(dims) == 1 else values.data.reshape(-1, math.prod(values.shape[len(kept) :]))
+    found = of_rows(partial(estimated_entropy, method=method, shrinkage=shrinkage), rows)
+    coords = counts.drop_vars([name for name, c in counts.coords.items() if set(c.dims) & set(dims)]).coords
+    return labels.array(kept, found.array(partial(np.reshape, shape=shape), shape), coords, "entropy")
 
 
 def _checked(counts: Any, dim: Any, shrinkage: float | None) -> tuple[xr.DataArray, list[Hashable]]:
@@ -96,21 +113,12 @@ def _checked(counts: Any, dim: Any, shrinkage: float | None) -> tuple[xr.DataArr
         raise ValueError(f"dim must name one or more dims of counts, which has {array.dims}; got {dim!r}.")
     if not all(array.sizes[name] for name in dims):
         raise ValueError(f"A distribution needs at least one cell, but the sizes of counts are {dict(array.sizes)}.")
-    if is_lazy(array.data):
-        # Not the whole DataArray, whose annotations would become lazy too.
-        array = array.copy(
-            data=array.variable.chunk({name: -1 if name in dims else "auto" for name in array.dims}).data
-        )
     return array, dims
 
 
-def _renamed(array: xr.DataArray, names: dict[str, str]) -> xr.DataArray:
-    return array.rename({old: new for old, new in names.items() if old in array.coords or old in array.dims})
-
-
-def _target(counts: xr.DataArray, dims: list[Hashable], given: Any) -> xr.DataArray:
+def _target(counts: xr.DataArray, dims: list[Hashable], given: Any) -> xr.Variable:
     shape = tuple(counts.sizes[name] for name in dims)
-    cells = xr.DataArray(np.ones(shape), dims=dims)
+    cells = xr.Variable(dims, np.ones(shape))
     if given is None:
         return cells / cells.size
     if isinstance(given, pd.Series) and len(dims) == 1:
@@ -119,45 +127,17 @@ def _target(counts: xr.DataArray, dims: list[Hashable], given: Any) -> xr.DataAr
         if np.shape(given) != shape:
             raise ValueError(f"target needs the shape {shape} of the dims {dims}; its shape is {np.shape(given)}.")
         given = xr.DataArray(np.asarray(given), dims=dims)
-    for name in given.dims:
-        if given.sizes[name] != counts.sizes.get(name):
-            raise ValueError(f"target has the sizes {dict(given.sizes)}, which do not fit {dict(counts.sizes)}.")
-        if name in given.indexes and name in counts.indexes:
-            given = given.isel({name: labels.matching_rows(counts.indexes[name], given.indexes[name], "target")})
-    weights = xr.DataArray(np.asarray(given, np.float64), dims=given.dims) * cells
+    weights = labels.reordered(given, counts, "target").compute() * cells
     total = weights.sum(dims, skipna=False)
     if not ((weights >= 0).all() and np.isfinite(total).all() and (total > 0).all()):
         raise ValueError("target must be finite, 0 or more, and not 0 throughout a distribution.")
     return weights / total
 
 
-def _apply(function: Callable[..., Any], dims: list[Hashable], outputs: list[Any], *arrays: xr.DataArray) -> Any:
-    return xr.apply_ufunc(
-        partial(function, len(dims)),
-        *arrays,
-        input_core_dims=[dims] * len(arrays),
-        output_core_dims=outputs,
-        dask="parallelized",
-        output_dtypes=[np.float64] * len(outputs),
-        keep_attrs=False,
+def _frequencies(shrinkage: float | None, n_dims: int, counts: Block, target: Array) -> tuple[Array, Array]:
+    cells, toward = (
+        np.asarray(a, np.float64).reshape(*a.shape[:-n_dims], math.prod(a.shape[-n_dims:])) for a in (counts, target)
     )
-
-
-def _cells(values: Any, n_dims: int) -> Array:
-    """The last dims as one."""
-    values = np.asarray(values, np.float64)
-    if (values < 0).any() or not np.isfinite(values).all():
-        raise ValueError(
-            "counts must be finite and 0 or more. Give counts, not their logs; fillna(0) fills empty cells."
-        )
-    cells: Array = values.reshape(*values.shape[:-n_dims], np.prod(values.shape[-n_dims:]))
-    return cells
-
-
-def _frequencies(shrinkage: float | None, n_dims: int, counts: Array, target: Array) -> tuple[Array, Array]:
-    estimate, weight = frequencies_and_intensity(_cells(counts, n_dims), _cells(target, n_dims), shrinkage)
+    check_counts(cells)
+    estimate, weight = shrunk_frequencies(cells, toward, shrinkage)
     return estimate.reshape(counts.shape), weight
-
-
-def _entropy(method: str, shrinkage: float | None, n_dims: int, counts: Array) -> Array:
-    return estimated_entropy(_cells(counts, n_dims), method, shrinkage)

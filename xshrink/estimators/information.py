@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import xarray as xr
 
@@ -99,7 +98,7 @@ class Estimator:
                 raise ValueError(
                     f"Covariates are removed on the scale of ranks, so use binning='quantile', not {binning!r}."
                 )
-            order = np.argsort(labels.label_rank(data.samples.index))
+            order = labels.label_order(data.samples.index)
             adjustment = Adjustment.of(order, labels.covariate_matrix(table))
             if 2 * adjustment.used > data.n_samples - 1:
                 raise ValueError(

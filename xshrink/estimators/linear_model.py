@@ -110,7 +110,7 @@ def _design(
             raise ValueError("It must have only a right-hand side, as in '~ group + age'.")
         needed = parsed.get_model_matrix(_typed(samples), output="sparse", context={}, na_action="ignore").model_spec
         used = samples[[name for name in samples if name in needed.required_variables]]
-        keep = sample_design.is_labelled(used) & sample_design.is_labelled(covariates)
+        keep = labels.is_labelled(used, covariates)
         if keep.sum() < 3:
             raise ValueError(f"Only {keep.sum()} samples have a value for every variable.")
         matrix = parsed.get_model_matrix(_typed(used[keep]), output="sparse", context={}, na_action="raise")

@@ -13,12 +13,6 @@ from xshrink.kernels.arrays import Array
 from xshrink.kernels.least_squares import Model
 
 
-def is_labelled(table: pd.DataFrame) -> Array:
-    """Which samples have a value in every column. Empty text is no value."""
-    known: Array = ~(table.isna() | table.isin([""])).any(axis=1).to_numpy()
-    return known
-
-
 def group_codes(group: pd.Series, keep: Array) -> tuple[Array, pd.Index]:
     """Each sample's place among the sorted groups of the samples kept, or -1."""
     codes = np.full(len(group), -1)
@@ -69,7 +63,7 @@ def complete_pairs(codes: Array, names: pd.Index, subjects: pd.Series) -> Array:
             f"The pairing is ambiguous with {len(names)} groups. Name two of them as the contrast, "
             "or give the subjects as a covariate."
         )
-    known = (codes >= 0) & is_labelled(subjects.to_frame())
+    known = (codes >= 0) & labels.is_labelled(subjects)
     members = pd.DataFrame({"subject": subjects.to_numpy(), "side": codes})[known]
     if len(repeated := members[members.duplicated()]):
         side = repeated["side"].iloc[0]

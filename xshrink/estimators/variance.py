@@ -1,6 +1,5 @@
 """Variances pulled toward their median."""
 
-from collections.abc import Hashable
 from functools import partial
 from operator import attrgetter
 from typing import Any
@@ -10,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.reduce import Deferred, gene_moments
+from xshrink.blocks.reduce import gene_moments
 from xshrink.kernels.moments import Moments
 from xshrink.kernels.shrinkage import Shrunk, shrunk_variances
 
@@ -46,16 +45,10 @@ def shrink_variance(x: xr.DataArray, *, shrinkage: float | None = None, weights:
     labels.check_fraction("shrinkage", shrinkage)
     given = labels.sample_weights(data.samples, weights)
     moments = gene_moments(data.values, weights=given / given.max())
-    return shrunk_dataset(moments.then(partial(_from_moments, data.genes.index, shrinkage)), data.genes)
-
-
-def shrunk_dataset(result: Deferred[Shrunk], genes: pd.DataFrame) -> xr.Dataset:
-    variables: dict[str, tuple[tuple[Hashable, ...], Any]] = {
-        "estimate": (("gene",), result.array(attrgetter("estimate"), (len(genes),))),
-        "shrinkage": ((), result.array(attrgetter("shrinkage"), ())),
-        "target": ((), result.array(attrgetter("target"), ())),
-    }
-    return labels.dataset(variables, genes)
+    result = moments.then(partial(_from_moments, data.genes.index, shrinkage))
+    variables = {name: ((), result.array(attrgetter(name), ())) for name in ("shrinkage", "target")}
+    estimate = "gene", result.array(attrgetter("estimate"), (data.n_genes,))
+    return labels.dataset({"estimate": estimate, **variables}, data.genes)
 
 
 def _from_moments(genes: pd.Index, shrinkage: float | None, moments: Moments) -> Shrunk:

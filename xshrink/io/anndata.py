@@ -9,8 +9,8 @@ import scipy.sparse
 import xarray as xr
 
 from xshrink import labels
+from xshrink.blocks.arrays import is_lazy
 from xshrink.blocks.location import Location
-from xshrink.blocks.reduce import is_lazy
 from xshrink.blocks.tasks import compute
 from xshrink.extras import require
 from xshrink.io.columns import with_symbols

@@ -56,7 +56,7 @@ def annotate(x: Labelled, *, sample_table: Any = None, gene_table: Any = None, o
         table = as_annotations(with_symbols(table) if kind == "gene" and "symbol" not in x.coords else table)
         taken = {*x.dims, *(x.data_vars if isinstance(x, xr.Dataset) else ())}
         taken |= {name for name, coord in x.coords.items() if coord.dims != (dim,)}
-        table = table.rename(columns={name: f"{name}_annotation" for name in taken})
+        table = table.rename(columns=labels.new_names(table, taken))
         x = x.assign_coords({name: pair for name, pair in labels.coordinates(table, dim).items() if name != dim})
     return x
 

@@ -16,8 +16,8 @@ import zarr.codecs
 import zarr.storage
 from dask.base import tokenize
 
+from xshrink.blocks.arrays import as_lazy, is_lazy, is_sparse, unique_name
 from xshrink.blocks.location import Location
-from xshrink.blocks.reduce import as_lazy, is_lazy, is_sparse, unique_name
 from xshrink.blocks.tasks import compute_blocks
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.sparse import Block, SparseBlock

@@ -11,8 +11,8 @@ import numpy as np
 import scipy.sparse
 import zarr
 
+from xshrink.blocks.arrays import from_blocks, unique_name
 from xshrink.blocks.location import Location
-from xshrink.blocks.reduce import from_blocks, unique_name
 from xshrink.extras import require
 from xshrink.io.sources import reading
 from xshrink.kernels.arrays import Array, spans

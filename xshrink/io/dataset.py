@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import xarray as xr
 
+from xshrink.blocks.arrays import is_lazy, is_sparse
 from xshrink.blocks.location import Location
-from xshrink.blocks.reduce import is_lazy, is_sparse
 from xshrink.blocks.tasks import compute
 from xshrink.io.chunks import CODECS, StoredArray, damage_reported, read_blocks, write_blocks, zarr_store
 from xshrink.io.encoding import decode, encode, safe_names, to_json

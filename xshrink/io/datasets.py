@@ -4,8 +4,8 @@ from typing import Any
 
 import xarray as xr
 
+from xshrink.blocks.arrays import unique_name
 from xshrink.blocks.location import Location
-from xshrink.blocks.reduce import unique_name
 from xshrink.extras import require
 from xshrink.io.containers import dense_chunks
 from xshrink.io.sources import reading

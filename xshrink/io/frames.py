@@ -8,7 +8,6 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xshrink.blocks.tasks import in_memory
 from xshrink.io.columns import (
     MISSING,
     filled_ids,
@@ -20,7 +19,7 @@ from xshrink.io.columns import (
 )
 from xshrink.io.lines import FormatError
 from xshrink.io.roles import id_place, is_transposed, kind_of, report_strangers, value_places
-from xshrink.labels import DIM_NAMES, Expression, check_choice, examples
+from xshrink.labels import DIM_NAMES, Expression, check_choice, columns_along, examples
 
 _HEAD = 300
 
@@ -145,18 +144,14 @@ def _dims(x: xr.DataArray, given: Sequence[Hashable] | None) -> Sequence[Hashabl
 
 
 def _along(x: xr.DataArray, dim: Hashable) -> pd.DataFrame:
-    """As ``labels.annotations``, but ids may still repeat, and NetCDF's bytes become text."""
-    index = x.get_index(dim)
-    columns = {
-        name: _as_text(in_memory(coord.variable.data))
-        for name, coord in x.coords.items()
-        if coord.dims == (dim,) and name != dim
-    }
-    ids = index.get_level_values(0) if index.nlevels > 1 else index
-    return pd.DataFrame(columns, index=pd.Index(_as_text(ids.to_numpy())))
+    """A dim's annotations. Its ids may still repeat."""
+    ids = x.get_index(dim).get_level_values(0)
+    columns = {name: _decoded(values) for name, values in columns_along(x, dim).items()}
+    return pd.DataFrame(columns, index=pd.Index(_decoded(ids.to_numpy())))
 
 
-def _as_text(values: Any) -> Any:
+def _decoded(values: Any) -> Any:
+    """NetCDF's bytes as text."""
     if values.dtype.kind in "OS" and len(values) and isinstance(values[0], bytes):
         return np.array([value.decode() for value in values], object)
-    return values.astype(object) if values.dtype.kind == "T" else values
+    return values

@@ -10,20 +10,17 @@ import dask.array as da
 import numpy as np
 import pandas as pd
 
+from xshrink.blocks.arrays import as_lazy, from_blocks, is_lazy, is_sparse
 from xshrink.blocks.location import Location
-from xshrink.blocks.reduce import as_lazy, from_blocks, is_lazy, is_sparse
 from xshrink.blocks.scratch import Scratch
 from xshrink.io.sources import stem_of
 from xshrink.io.spool import load_spilled, most_held
 from xshrink.kernels.sparse import SparseBlock
 from xshrink.labels import Expression, examples
+from xshrink.prepare.relabel import resolve_duplicates
 
 
 def with_unique_genes(data: Expression, duplicates: str) -> Expression:
-    if data.genes.index.is_unique:
-        return data
-    from xshrink.prepare.relabel import resolve_duplicates  # it brings numba, which plain reading does not need
-
     return Expression(*resolve_duplicates(data.values, data.genes, duplicates), data.samples)
 
 

@@ -24,8 +24,8 @@ from xshrink.io.manifest import read_manifest
 from xshrink.io.sources import name_of
 from xshrink.io.store import load
 from xshrink.labels import Expression, examples
+from xshrink.prepare.relabel import DUPLICATES
 
-_DUPLICATES = ("keep", "sum", "mean", "highest")
 _HDF5, _NETCDF = (".h5ad", ".h5", ".hdf5"), (".nc", ".nc4", ".cdf", ".netcdf")
 
 
@@ -72,7 +72,7 @@ def read_expression(
     >>> x["sample"].values, x["Length"].values
     (array(['a', 'b'], dtype=object), array([2512, 1476]))
     """
-    labels.check_choice("duplicates", duplicates, _DUPLICATES)
+    labels.check_choice("duplicates", duplicates, DUPLICATES)
     reader = _Reader(layer, raw, transpose, dims)
     sources = [part for item in (source if isinstance(source, list | tuple) else [source]) for part in _expanded(item)]
     if not sources:
@@ -87,10 +87,7 @@ def read_expression(
     data = with_unique_genes(data, duplicates)
     genes, samples = as_annotations(data.genes), as_annotations(data.samples)
     genes = genes.rename(columns={name: f"gene_{name}" for name in genes if name in samples})
-    x = Expression(data.values, genes, samples).to_xarray()
-    if reader.origin is not None and len(sources) == 1:
-        scalars = {name: c.variable for name, c in reader.origin.coords.items() if not c.ndim and name not in x.coords}
-        x = x.assign_coords(scalars).assign_attrs(reader.origin.attrs).rename(reader.origin.name)
+    x = Expression(data.values, genes, samples).to_xarray(like=reader.origin if len(sources) == 1 else None)
     labels.expression(x)
     return annotate(x, sample_table=sample_table, gene_table=gene_table)
 

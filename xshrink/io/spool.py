@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from xshrink.blocks.arrays import from_blocks
 from xshrink.blocks.options import option
-from xshrink.blocks.reduce import from_blocks
 from xshrink.blocks.scratch import Scratch, Spilled
 from xshrink.kernels.arrays import Array
 

@@ -10,9 +10,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.special import ndtri
 
-from xshrink.kernels.arrays import Array
-from xshrink.kernels.binning import doubled_ranks, parts
+from xshrink.kernels.arrays import Array, cached_spans
 from xshrink.kernels.design import Design, residuals, row_squares
+from xshrink.kernels.ranks import doubled_ranks
 from xshrink.kernels.sparse import Block
 
 _CLEAR_EFFECT = 0.1  # the share of its ranks' variance, beyond chance, from which a gene's values are regressed
@@ -49,14 +49,14 @@ class Adjustment:
     def scores(self, block: Block, seeds: Array) -> Array:
         """Values that order each gene's samples apart from the covariates; ``seeds`` break its ties."""
         scores = np.empty(block.shape, np.float32)
-        for part in parts(block):
+        for part in cached_spans(*block.shape):
             scores[part, self.order] = self._scores(np.asarray(block[part], np.float64)[:, self.order], seeds[part])
         return scores
 
     def _scores(self, values: Array, seeds: Array) -> Array:
         n, finite = values.shape[1], np.isfinite(values).all(axis=1)
         values[~finite] = 0
-        ranks, left = doubled_ranks(values) - float(n), residuals(values, self.design)
+        ranks, left = doubled_ranks(values, n) - float(n), residuals(values, self.design)
         spread, unexplained = row_squares(ranks), row_squares(residuals(ranks, self.design)) * n
         clear = unexplained / (n - self.design.basis.shape[1]) < (1 - _CLEAR_EFFECT) * spread / (n - 1)
         ordered, run = np.sort(values, axis=1), max(2, int(_HEAVY_TIES * n))

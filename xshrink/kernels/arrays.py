@@ -1,6 +1,8 @@
 """Array aliases and the bridge to numba."""
 
-from collections.abc import Callable, Iterator
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from functools import reduce
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numpy as np
@@ -13,6 +15,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 # Sums may be reordered, so that loops vectorise, but NaN and infinity keep their meaning.
 _FAST_MATH = {"reassoc", "contract", "nsz"}
+_CACHED_VALUES = 2**17
 
 
 def compiled(function: Function) -> Function:
@@ -48,3 +51,27 @@ def floating(values: Array) -> Array:
 def spans(length: int, step: int) -> Iterator[slice]:
     """Consecutive slices of at most ``step`` that cover ``length``."""
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
+
+
+def cached_spans(length: int, width: int, least: int = 1) -> Iterator[slice]:
+    """Slices of lines of this width, so few at a time that they and their temporaries stay in cache."""
+    return spans(length, max(least, _CACHED_VALUES // max(1, width)))
+
+
+def grouped(keys: Array) -> Iterator[tuple[int, Array]]:
+    """Each distinct key in rising order, and the rising positions that have it."""
+    order = np.argsort(keys, kind="stable")
+    for group in np.split(order, np.flatnonzero(np.diff(keys[order])) + 1):
+        if len(group):
+            yield int(keys[group[0]]), group
+
+
+def places_in(items: Array, wanted: Array) -> Array:
+    """Where each of ``wanted`` is among distinct items in any order."""
+    order = np.argsort(items)
+    return order[np.searchsorted(items, wanted, sorter=order)].astype(np.int32)
+
+
+def total(parts: Iterable[Array]) -> Array:
+    """The sum, in the order given. It is made in the first part, to spare the memory of another."""
+    return reduce(operator.iadd, parts)

@@ -1,54 +1,16 @@
-"""Ranks and bins of whole genes, dense or sparse."""
+"""Bins of whole genes, dense or sparse."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, floating, spans
-from xshrink.kernels.ranks import average_ranks
-from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.arrays import Array, compiled
+from xshrink.kernels.ranks import compact_rows, doubled_ranks
+from xshrink.kernels.sparse import Block
 
 # A row of codes ends in its gene's state.
 VARYING, CONSTANT, NOT_FINITE = range(3)
-
-_PART = 2**17  # values worked on at a time, so that temporaries stay small
-
-
-def parts(block: Block) -> Iterator[slice]:
-    return spans(block.shape[0], max(1, _PART // block.shape[1]))
-
-
-def doubled_ranks(values: Array) -> Array:
-    """For each value, the number in its row that are smaller plus the number that are not larger."""
-    ranks: Array = (2 * average_ranks(values) - 1).astype(np.int32)
-    return ranks
-
-
-def _sparse_rows(block: SparseBlock) -> Iterator[tuple[Array, Array]]:
-    """Each row's stored columns, and its values followed by one more that stands for all the others."""
-    matrix = block.matrix.tocsr()
-    for start, stop in zip(matrix.indptr[:-1], matrix.indptr[1:], strict=True):
-        values = floating(matrix.data[start:stop])
-        yield matrix.indices[start:stop], np.append(values, values[0] if len(values) == block.shape[1] else 0)[None]
-
-
-def _ranks_among(values: Array, n: int) -> Array:
-    """Doubled ranks within rows of ``n``, where the last value also stands for those that are not given."""
-    ranks, last = doubled_ranks(values), values[:, -1:]
-    if absent := n - values.shape[1]:
-        ranks += absent * ((values >= last).astype(np.int32) + (values > last))
-    return ranks
-
-
-def shifted_ranks(block: Block) -> Block:
-    """Ranks up to a scale and each gene's offset, which centres dense genes and keeps sparse ones sparse."""
-    if not isinstance(block, SparseBlock):
-        return np.concatenate([doubled_ranks(block[part]) - block.shape[1] for part in parts(block)])
-    rows = (_ranks_among(values, block.shape[1])[0] for _, values in _sparse_rows(block))
-    matrix = block.matrix.tocsr()
-    data = np.concatenate([ranks[:-1] - ranks[-1] for ranks in rows])
-    return SparseBlock(type(matrix)((data, matrix.indices, matrix.indptr), matrix.shape))
 
 
 def bin_codes(block: Block, bins: int, binning: str, extent: tuple[float, float] | None = None) -> Array:
@@ -61,19 +23,13 @@ def bin_codes(block: Block, bins: int, binning: str, extent: tuple[float, float]
     if binning == "quantile":
         assign = partial(_by_quantile, bins, n)
     codes = np.empty((block.shape[0], n + 1), np.uint8)
-    if isinstance(block, SparseBlock):
-        for row, (columns, values) in zip(codes, _sparse_rows(block), strict=True):
-            found, row[n:] = _coded(values, assign, bins, n)
-            row[:n] = found[0, -1]
-            row[columns] = found[0, :-1]
-    else:
-        for part in parts(block):
-            codes[part, :n], codes[part, n] = _coded(np.ascontiguousarray(block[part]), assign, bins, n)
+    for rows in compact_rows(block):
+        found, codes[rows.span, n] = _coded(rows.values, assign, bins, n)
+        rows.put(codes[:, :n], found)
     return codes
 
 
 def _coded(values: Array, assign: Callable[[Array], Array], bins: int, n: int) -> tuple[Array, Array]:
-    values = floating(values)
     low, high = values.min(axis=1), values.max(axis=1)
     state = np.where(np.isfinite(low) & np.isfinite(high), np.where(low < high, VARYING, CONSTANT), NOT_FINITE)
     if (state == NOT_FINITE).any():
@@ -85,7 +41,7 @@ def _coded(values: Array, assign: Callable[[Array], Array], bins: int, n: int) -
 
 def _by_quantile(bins: int, n: int, values: Array) -> Array:
     """Tied values go together, to the bin of their middle rank."""
-    codes: Array = _ranks_among(values, n).astype(np.int64) * bins // (2 * n)
+    codes: Array = doubled_ranks(values, n).astype(np.int64) * bins // (2 * n)
     return np.minimum(codes, bins - 1)
 
 

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from xshrink.kernels.arrays import Array, compiled
+from xshrink.kernels.arrays import Array, compiled, total
 from xshrink.kernels.design import inverse_root, row_squares
 from xshrink.kernels.shrinkage import correlation_intensity, shrunk_variances
 
@@ -52,7 +52,7 @@ def own_shape(scatter: Array, mean: Array, count: int, start: Array | None) -> S
 
 def tall_shape(residuals: Pieces, mean: Array, count: int, start: Array | None) -> Shape:
     """From pieces of the members x features residuals. V is their covariance, shrunken only if it is singular."""
-    matrix = _total(piece.T @ piece for piece in residuals())
+    matrix = total(piece.T @ piece for piece in residuals())
     if (shape := own_shape(matrix, mean, count, start)) is not None:
         return shape
     squares = matrix.diagonal().copy()
@@ -100,7 +100,7 @@ def wide_shape(residuals: Pieces, mean: Array, count: int, start: Array | None) 
     ends = np.cumsum([len(part) for part, _ in powers])[:-1]
 
     def to_members(vector: Array) -> Array:
-        return _total(part @ piece for part, piece in zip(np.split(vector, ends), residuals(), strict=True))
+        return total(part @ piece for part, piece in zip(np.split(vector, ends), residuals(), strict=True))
 
     standardised, ridge = mean * inverse_root(variances), np.where(squares > 0, shrinkage, 1)
     along = to_members(standardised * scale)
@@ -168,11 +168,3 @@ def _symmetric_times(matrix: Array, vector: Array) -> Array:
             product[j] += row[j] * weight
         product[i] = total + row[i] * weight
     return product
-
-
-def _total(parts: Iterable[Array]) -> Array:
-    parts = iter(parts)
-    total = next(parts)
-    for part in parts:
-        total += part
-    return total

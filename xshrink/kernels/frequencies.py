@@ -1,10 +1,13 @@
 """Frequencies and entropies of counts, whose cells lie along the last axis."""
 
-import numpy as np
-from numpy.typing import ArrayLike
+from collections.abc import Callable
 
-from xshrink.kernels.arrays import Array
+import numpy as np
+
+from xshrink.kernels.arrays import Array, cached_spans
 from xshrink.kernels.shrinkage import blend, intensity
+from xshrink.kernels.sparse import Block, SparseBlock, sliceable_by_row, stored_values
+from xshrink.kernels.stored import along_stored
 
 ENTROPY_METHODS = (
     "shrinkage",
@@ -18,62 +21,86 @@ ENTROPY_METHODS = (
 )
 
 
-def shrunk_frequencies(counts: ArrayLike, target: Array | None = None, shrinkage: float | None = None) -> Array:
-    """Frequencies pulled toward a target, by default the uniform one (Hausser and Strimmer 2009)."""
-    return frequencies_and_intensity(counts, target, shrinkage)[0]
+def check_counts(counts: Array) -> None:
+    if not 0 <= counts.min(initial=0) <= counts.max(initial=0) < np.inf:
+        raise ValueError(
+            "counts must be finite and 0 or more. Give counts, not their logs; fillna(0) fills empty cells."
+        )
 
 
-def frequencies_and_intensity(
-    counts: ArrayLike, target: Array | None = None, shrinkage: float | None = None
+def shrunk_frequencies(
+    counts: Array, target: Array | None = None, shrinkage: float | None = None
 ) -> tuple[Array, Array]:
-    """Shrunken frequencies and their intensity. Without any count they are the target."""
-    counts = np.asarray(counts, np.float64)
-    total = counts.sum(axis=-1, keepdims=True)
-    toward = 1 / counts.shape[-1] if target is None else target
+    """Frequencies pulled toward a target, by default the uniform one, and their intensity.
+
+    Without any count they are the target (Hausser and Strimmer 2009).
+    """
+    total, toward = counts.sum(axis=-1, keepdims=True), 1 / counts.shape[-1] if target is None else target
     observed = np.where(total == 0, toward, _share(counts, total))
-    if shrinkage is None:
-        variance = 1 - (observed**2).sum(axis=-1, keepdims=True)
-        distance = (total - 1) * ((observed - toward) ** 2).sum(axis=-1, keepdims=True)
-        weight = np.where(np.isnan(total), np.nan, intensity(variance, distance))
-    else:
-        weight = np.full(total.shape, float(shrinkage))
+    squares, distance = (np.vecdot(part, part)[..., None] for part in (observed, observed - toward))
+    weight = _intensity(total, squares, distance, shrinkage)
     return blend(observed, toward, weight), weight[..., 0]
 
 
-def estimated_entropy(counts: ArrayLike, method: str, shrinkage: float | None = None) -> Array:
-    """The entropy in nats. Without any count, only the methods with a prior or a target have an answer."""
-    counts = np.asarray(counts, np.float64)
-    total, cells = counts.sum(axis=-1, keepdims=True), counts.shape[-1]
-    if method == "shrinkage":
-        return plug_in_entropy(shrunk_frequencies(counts, None, shrinkage))
+def estimated_entropy(block: Block, method: str, shrinkage: float | None = None) -> Array:
+    """Each row's entropy in nats. Without any count, only the methods with a prior or a target have an answer."""
+    block = sliceable_by_row(block)
+    parts = cached_spans(len(block), stored_values(block).size // max(1, len(block)))
+    return np.concatenate([np.empty(0), *(_entropy(block[part], method, shrinkage) for part in parts)])
+
+
+def _entropy(counts: Block, method: str, shrinkage: float | None) -> Array:
+    check_counts(stored_values(counts))
+    total, cells = _over_cells(counts, np.asarray), counts.shape[1]
     if method == "chao_shen":
-        return _chao_shen(counts, total)
-    priors = {"jeffreys": 0.5, "laplace": 1, "schurmann_grassberger": 1 / cells, "minimax": np.sqrt(total) / cells}
-    prior = priors.get(method, 0)
-    entropy = plug_in_entropy(_share(counts + prior, total + prior * cells))
+        singletons = np.minimum(_over_cells(counts, lambda count: count == 1), np.maximum(total - 1, 0))
+        return _over_cells(counts, _covered_surprise, 1 - _share(singletons, total), total)
+    if method == "shrinkage":
+        squares = _share(_over_cells(counts, np.square), total**2)
+        weight = np.where(total > 0, _intensity(total, squares, squares - 1 / cells, shrinkage), 1)
+    else:  # a prior of so many counts in all is the uniform target with a fixed intensity
+        prior = {"jeffreys": cells / 2, "laplace": cells, "schurmann_grassberger": 1, "minimax": np.sqrt(total)}
+        weight = _share(prior.get(method, 0), total + prior.get(method, 0))
+    with np.errstate(divide="ignore"):  # the two parts of ``blend``, which spares a pass over the cells
+        entropy = 0 - _over_cells(counts, _shrunk_term, np.where(total > 0, total, 1) / (1 - weight), weight / cells)
     if method == "miller_madow":
-        entropy = entropy + _share(np.count_nonzero(counts, axis=-1) - 1, 2 * total[..., 0])
+        entropy += _share(_over_cells(counts, np.sign) - 1, 2 * total)
     return entropy
 
 
-def plug_in_entropy(frequencies: Array) -> Array:
-    entropy: Array = _surprise(frequencies).sum(axis=-1)
-    return entropy
+def _over_cells(counts: Block, term: Callable[..., Array], *per_row: Array) -> Array:
+    """Each row's sum of ``term(count, *per_row)``. The empty cells of a sparse row are taken as one."""
+    terms = term(np.asarray(stored_values(counts), np.float64), *(along_stored(counts, a, axis=0) for a in per_row))
+    if not isinstance(counts, SparseBlock):
+        return np.asarray(terms.sum(axis=1))
+    empty = counts.shape[1] - np.diff(counts.matrix.indptr)
+    return np.asarray(counts.with_stored(terms).matrix.sum(axis=1) + empty * term(np.zeros(len(counts)), *per_row))
 
 
-def _surprise(frequencies: Array) -> Array:
-    terms: Array = 0 - frequencies * np.log(np.where(frequencies == 0, 1, frequencies))
+def _intensity(total: Array, squares: Array, distance: Array, shrinkage: float | None) -> Array:
+    """From the sums of the squared frequencies, and of their squared distances to the target."""
+    if shrinkage is not None:
+        return np.full(total.shape, float(shrinkage))
+    return np.asarray(intensity(1 - squares, (total - 1) * distance))
+
+
+def _shrunk_term(count: Array, divisor: Array, floor: Array) -> Array:
+    frequency = count / divisor
+    frequency += floor
+    return _f_log_f(frequency)
+
+
+def _f_log_f(frequency: Array) -> Array:
+    terms = frequency + np.finfo(float).tiny  # so that 0 log 0 is 0
+    np.log(terms, out=terms)
+    terms *= frequency
     return terms
 
 
-def _share(part: Array, whole: Array) -> Array:
-    share: Array = part / np.where(whole > 0, whole, np.nan)
-    return share
+def _covered_surprise(count: Array, coverage: Array, total: Array) -> Array:
+    covered = _share(count, total) * coverage
+    return np.asarray(0 - _f_log_f(covered) / np.where(covered == 0, 1, 1 - (1 - covered) ** total))
 
 
-def _chao_shen(counts: Array, total: Array) -> Array:
-    singletons = np.minimum(np.count_nonzero(counts == 1, axis=-1, keepdims=True), np.maximum(total - 1, 0))
-    covered = _share(counts, total) * (1 - _share(singletons, total))
-    seen = np.where(covered == 0, 1, 1 - (1 - covered) ** total)
-    entropy: Array = (_surprise(covered) / seen).sum(axis=-1)
-    return entropy
+def _share(part: Array | float, whole: Array) -> Array:
+    return np.asarray(part / np.where(whole > 0, whole, np.nan))

@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from xshrink.kernels.arrays import Array, compiled, frozen
-from xshrink.kernels.sparse import Block, SparseBlock
-from xshrink.kernels.stored import stored_arrays, with_stored
+from xshrink.kernels.arrays import Array, compiled, floating, frozen
+from xshrink.kernels.sparse import Block, SparseBlock, is_column_major
+from xshrink.kernels.stored import stored_arrays
 
 
 def sum_type(dtype: np.dtype[Any]) -> np.dtype[Any]:
@@ -23,13 +23,15 @@ def group_sums(matrix: Any, groups: Array, n_groups: int) -> Any:
     return scipy.sparse.csr_array((ones, places), shape=(n_groups, len(groups))) @ matrix
 
 
-def sample_sums(block: Block, groups: Array, n_groups: int) -> Array:
+def sample_group_sums(block: Block, groups: Array, n_groups: int) -> Array:
     """Dense genes x groups, from adding up the samples within each group; group -1 is left out."""
-    if not isinstance(block, SparseBlock):
+    sums = np.zeros((len(block), n_groups), order="F" if is_column_major(block) else "C")
+    if isinstance(block, SparseBlock):
+        _add_stored(*stored_arrays(block), frozen(groups, np.int32), sums.T if is_column_major(block) else sums)
+    elif is_column_major(block):
         return np.asarray(group_sums(block.T, groups, n_groups)).T
-    sums = np.zeros((len(block), n_groups), order="C" if block.matrix.format == "csr" else "F")
-    data, indices, starts, by_gene = stored_arrays(block)
-    _add_stored(data, indices, starts, by_gene, frozen(groups, np.int32), sums if by_gene else sums.T)
+    else:  # SciPy would transpose the block first
+        _add_columns(frozen(floating(block)), frozen(groups, np.int32), sums)
     return sums.astype(sum_type(block.dtype), copy=False)
 
 
@@ -45,8 +47,8 @@ def merged_rows(block: Block, groups: Array, n_groups: int, average: bool) -> Bl
         return _finished(group_sums(np.where(gaps, 0, block), groups, n_groups), present, average)
     matrix = block.matrix
     if (gaps := np.isnan(matrix.data)).any():
-        known = with_stored(block, np.where(gaps, 0, matrix.data)).matrix
-        absent = group_sums(with_stored(block, gaps).matrix, groups, n_groups)
+        known = block.with_stored(np.where(gaps, 0, matrix.data)).matrix
+        absent = group_sums(block.with_stored(gaps).matrix, groups, n_groups)
         # A complex sum has an entry wherever either part has one.
         both = (group_sums(known, groups, n_groups) + 1j * absent).tocoo()
         data = _finished(both.data.real, sizes[both.row] - both.data.imag, average)
@@ -73,3 +75,12 @@ def _add_stored(data: Array, indices: Array, starts: Array, by_gene: bool, group
             row = sums[groups[line]]
             for k in range(len(values)):
                 row[others[k]] += values[k]
+
+
+@compiled
+def _add_columns(block: Array, groups: Array, sums: Array) -> None:
+    for first in range(0, len(block), 8):  # several genes at once, or each addition would wait for the last
+        for sample in range(len(groups)):
+            if groups[sample] >= 0:
+                for gene in range(np.uint64(first), np.uint64(min(first + 8, len(block)))):
+                    sums[gene, np.uint64(groups[sample])] += block[gene, sample]

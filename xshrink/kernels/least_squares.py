@@ -10,7 +10,7 @@ from xshrink.kernels.arrays import Array, compiled, frozen, spans
 from xshrink.kernels.design import EXPLAINED
 from xshrink.kernels.moderation import Spread
 from xshrink.kernels.moments import Moments, block_moments, moved
-from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.sparse import Block, sliceable_by_row
 
 TILE = 2**17  # values fitted at once, which stay in cache
 _DEPENDENT = 1e-9  # a singular value this small, among columns of unit length, is rounding
@@ -124,8 +124,7 @@ class Projection:
 
 def fit_block(block: Block, model: Model, overall: Moments) -> list[Fit]:
     """Fit whole genes, dense or sparse, given their moments over all samples in use."""
-    if isinstance(block, SparseBlock):
-        block = SparseBlock(block.matrix.tocsr())
+    block = sliceable_by_row(block)
     sizes, used = model.sizes, np.flatnonzero(model.cells >= 0)
 
     def tiles() -> Iterator[tuple[slice, Array, Array | None, Sequence[Array]]]:

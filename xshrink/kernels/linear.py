@@ -6,7 +6,7 @@ import numpy as np
 
 from xshrink.kernels.arrays import Array, compiled, frozen, spans
 from xshrink.kernels.measure import TIE
-from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.sparse import Block, SparseBlock, sliceable_by_row
 
 _TILE = 2**18  # values that are centred at once, so that they are still in cache for the product
 _GENE_RUN = 32
@@ -14,8 +14,7 @@ _GENE_RUN = 32
 
 def centred_tiles(block: Block, centre: Array) -> Iterator[Array]:
     """Genes x samples less ``centre``, as dense float64, a few samples at a time."""
-    if isinstance(block, SparseBlock):
-        block = SparseBlock(block.matrix.tocsc())
+    block = sliceable_by_row(block.T).T
     for span in spans(block.shape[1], max(32, _TILE // max(1, len(block)))):
         yield np.subtract(np.asarray(block[:, span]), centre[:, None], dtype=np.float64)
 

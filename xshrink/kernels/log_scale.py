@@ -1,21 +1,34 @@
-"""Signs that values are not on a log scale."""
+"""What kinds of value a block holds, and whether those are on a log scale."""
 
 import numpy as np
 
 from xshrink.kernels.arrays import Array, compiled, floating, frozen
 from xshrink.kernels.moments import Moments
-from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.sparse import Block, stored_values
 
+NEGATIVE, FRACTIONAL, LARGE = 1, 2, 4
+
+_LARGEST_LOG = 25  # no logarithm of a count or an intensity exceeds this
+_TELLING_GENES = 100  # fewer say too little about the scale
 _ENOUGH_VALUES = 100  # fewer small whole numbers may be a worked example
 _HIGH_MEAN, _WIDE_SPREAD = 30, 10  # a billion, and a thousandfold, if they were log2 values
 
 
+def kinds_in(block: Block, enough: int = 0) -> int:
+    """The flags of the kinds of value that occur; NaN is of none. The search ends at any in ``enough``."""
+    values = stored_values(block)
+    if values.dtype.kind == "f":
+        return _kinds_in(frozen(floating(values.ravel("K"))), enough)
+    return int(NEGATIVE * (values.min(initial=0) < 0) + LARGE * (values.max(initial=0) > _LARGEST_LOG))
+
+
 def holds_counts(block: Block) -> bool:
     """Whether all values that are present are whole and not negative. Log values settle that at once."""
-    values = block.matrix.data if isinstance(block, SparseBlock) else block
-    if values.dtype.kind != "f":
-        return bool(values.min(initial=0) >= 0)
-    return _all_counts(frozen(floating(values.ravel("K"))))
+    return not kinds_in(block, NEGATIVE | FRACTIONAL) & (NEGATIVE | FRACTIONAL)
+
+
+def looks_logged(kinds: int, n_genes: int) -> bool:
+    return kinds & (FRACTIONAL | LARGE) == FRACTIONAL and n_genes >= _TELLING_GENES
 
 
 def plain_scale(overall: Moments, whole: bool) -> str | None:
@@ -33,8 +46,15 @@ def plain_scale(overall: Moments, whole: bool) -> str | None:
 
 
 @compiled
-def _all_counts(values: Array) -> bool:
-    for value in values:  # noqa: SIM110  (numba has no generator expressions)
-        if value < 0 or np.floor(value) < value:
-            return False
-    return True
+def _kinds_in(values: Array, enough: int) -> int:
+    kinds = 0
+    for start in range(0, len(values), 4096):
+        part, negative, fractional, large = values[start : start + 4096], False, False, False
+        for k in range(len(part)):
+            negative |= part[k] < 0
+            fractional |= np.floor(part[k]) < part[k]
+            large |= part[k] > _LARGEST_LOG
+        kinds |= NEGATIVE * negative | FRACTIONAL * fractional | LARGE * large
+        if kinds & enough:
+            break
+    return kinds

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xshrink.kernels.arrays import Array, compiled, floating, frozen
-from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.sparse import Block, SparseBlock, is_column_major
 
 # Powers are summed around the first value met: that survives any offset, and a constant gives exact zeros.
 # A sparse gene's running sums fill one cache line.
@@ -43,7 +43,7 @@ def block_moments(block: Block, groups: Array, weights: Array, n_groups: int = 1
             _sparse_by_gene(*stored, groups, weights, totals, out)
         else:
             _sparse_by_sample(*stored, *_members(groups, weights, n_groups), totals, out)
-    elif abs(block.strides[0]) < abs(block.strides[1]):
+    elif is_column_major(block):
         _dense_by_sample(frozen(floating(block).T), *_members(groups, weights, n_groups), out)
     else:
         _dense_by_gene(frozen(floating(block)), *_members(groups, weights, n_groups), out)

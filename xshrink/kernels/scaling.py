@@ -4,12 +4,11 @@ import math
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen, spans
-from xshrink.kernels.sparse import Block, SparseBlock
-from xshrink.kernels.stored import stored_arrays, with_stored
+from xshrink.kernels.arrays import Array, compiled, frozen
+from xshrink.kernels.sparse import Block, SparseBlock, stored_values
+from xshrink.kernels.stored import along_stored
 
 _RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
-_CACHED_VALUES = 2**16
 
 
 def log_cpm_block(block: Block, sizes: Array, *, prior: float) -> Array:
@@ -22,18 +21,10 @@ def log_cpm_block(block: Block, sizes: Array, *, prior: float) -> Array:
 
 
 def log_normalize_block(block: Block, sizes: Array, *, target: float) -> Block:
-    if not isinstance(block, SparseBlock):
-        values: Array = np.divide(block, sizes, dtype=np.float64)
-        values *= target
-        return np.log1p(values, out=values)
-    data, indices, starts, by_gene = stored_arrays(block)
-    values, sizes = np.empty(len(data)), frozen(sizes, np.float64)
-    for lines in spans(len(starts) - 1, max(1, _CACHED_VALUES * len(starts) // (len(data) + 1))):
-        _divide_stored(data, indices, starts, by_gene, lines.start, lines.stop, sizes, values)
-        part = values[starts[lines.start] : starts[lines.stop]]
-        part *= target  # not in the kernel, which may fold it into the division and so break ties
-        np.log1p(part, out=part)
-    return with_stored(block, values)
+    values = np.divide(stored_values(block), along_stored(block, sizes, axis=1), dtype=np.float64)
+    values *= target
+    np.log1p(values, out=values)
+    return block.with_stored(values) if isinstance(block, SparseBlock) else values
 
 
 def filled_block(block: Block, fills: Array) -> Block:
@@ -44,7 +35,7 @@ def filled_block(block: Block, fills: Array) -> Block:
     values, gaps = matrix.data.astype(np.float64), np.flatnonzero(np.isnan(matrix.data))
     genes = matrix.indices[gaps] if matrix.format == "csc" else np.searchsorted(matrix.indptr, gaps, "right") - 1
     values[gaps] = fills[genes]
-    return with_stored(block, values)
+    return block.with_stored(values)
 
 
 def reference_scores(samples: Block, *, detected: Array) -> Array:
@@ -92,19 +83,3 @@ def _log2(values: Array) -> Array:
 def _fill_log2(values: Array, logs: Array) -> None:
     for k in range(len(values)):
         logs[k] = np.log2(values[k])
-
-
-@compiled
-def _divide_stored(
-    data: Array, indices: Array, starts: Array, by_gene: bool, first: int, last: int, sizes: Array, result: Array
-) -> None:
-    for line in range(first, last):
-        start, end = starts[line], starts[line + 1]
-        values, samples, shares = data[start:end], indices[start:end], result[start:end]
-        if by_gene:
-            for k in range(len(values)):
-                shares[k] = values[k] / sizes[samples[k]]
-        else:
-            size = sizes[line]
-            for k in range(len(values)):
-                shares[k] = values[k] / size

@@ -21,17 +21,25 @@ class SparseBlock(NDArrayOperatorsMixin):
     ndim = 2
 
     def __init__(self, matrix: Any) -> None:
-        self.matrix = scipy.sparse.csc_array(matrix) if _is_csc(matrix) else scipy.sparse.csr_array(matrix)
+        by_column = getattr(matrix, "format", None) == "csc"
+        self.matrix = scipy.sparse.csc_array(matrix) if by_column else scipy.sparse.csr_array(matrix)
         if not self.matrix.has_canonical_format:
             self.matrix = self.matrix.copy()
             self.matrix.sum_duplicates()
 
     @classmethod
-    def _canonical(cls, matrix: Any) -> "SparseBlock":
+    def unchecked(cls, matrix: Any) -> "SparseBlock":
         """Wrap a matrix known to hold no entry twice, without the pass that checks it."""
         block = cls.__new__(cls)
         block.matrix = matrix
         return block
+
+    @classmethod
+    def sharing(cls, format: str, data: Array, indices: Array, starts: Array, shape: tuple[int, ...]) -> "SparseBlock":
+        """As ``unchecked``, from its arrays. SciPy's constructor would copy any that is a small part of another."""
+        matrix = (scipy.sparse.csc_array if format == "csc" else scipy.sparse.csr_array)(shape, dtype=data.dtype)
+        matrix.data, matrix.indices, matrix.indptr = data, indices, starts.astype(indices.dtype, copy=False)
+        return cls.unchecked(matrix)
 
     @property
     def shape(self) -> tuple[int, int]:
@@ -53,7 +61,12 @@ class SparseBlock(NDArrayOperatorsMixin):
 
     @property
     def T(self) -> "SparseBlock":
-        return self._canonical(self.matrix.T)
+        own = self.matrix
+        return self.sharing("csr" if own.format == "csc" else "csc", own.data, own.indices, own.indptr, own.shape[::-1])
+
+    def with_stored(self, data: Array) -> "SparseBlock":
+        """Other values in the same places."""
+        return self.sharing(self.matrix.format, data, self.matrix.indices, self.matrix.indptr, self.shape)
 
     def transpose(self, *axes: Any) -> "SparseBlock":
         order = axes[0] if len(axes) == 1 else axes or None
@@ -61,11 +74,11 @@ class SparseBlock(NDArrayOperatorsMixin):
 
     def astype(self, dtype: DTypeLike, **options: Any) -> "SparseBlock | Array":
         if np.dtype(dtype).kind in "biuf" and np.dtype(dtype) != np.float16:
-            return self._canonical(self.matrix.astype(dtype, copy=options.get("copy", True)))
+            return self.unchecked(self.matrix.astype(dtype, copy=options.get("copy", True)))
         return np.asarray(self).astype(dtype, **options)
 
     def copy(self, *_: Any, **__: Any) -> "SparseBlock":
-        return self._canonical(self.matrix.copy())
+        return self.unchecked(self.matrix.copy())
 
     def __len__(self) -> int:
         return self.shape[0]
@@ -85,10 +98,22 @@ class SparseBlock(NDArrayOperatorsMixin):
         if len(parts) > 2 or lists > 1 or not plain:
             return np.asarray(self)[key]
         rows, columns = [*parts, slice(None), slice(None)][:2]
+        outer, inner = (columns, rows) if is_column_major(self) else (rows, columns)
+        if isinstance(outer, slice) and outer.step in (None, 1) and isinstance(inner, slice) and inner == slice(None):
+            return self._lines(outer)
         picked = self.matrix[rows, columns]
         if not scipy.sparse.issparse(picked):
             return picked
-        return self._canonical(picked) if picked.ndim == 2 else picked.toarray()
+        return self.unchecked(picked) if picked.ndim == 2 else picked.toarray()
+
+    def _lines(self, span: slice) -> "SparseBlock":
+        """Consecutive rows of CSR or columns of CSC, as a view. Nothing here writes to stored values in place."""
+        whole, by_column = self.matrix, is_column_major(self)
+        lines = range(len(whole.indptr) - 1)[span]
+        starts = whole.indptr[lines.start : lines.start + len(lines) + 1]
+        shape = (len(self), len(lines)) if by_column else (len(lines), self.shape[1])
+        stored = slice(starts[0], starts[-1])
+        return self.sharing(whole.format, whole.data[stored], whole.indices[stored], starts - starts[0], shape)
 
     def __setitem__(self, key: Any, value: Any) -> None:
         values = np.asarray(self)
@@ -108,7 +133,7 @@ class SparseBlock(NDArrayOperatorsMixin):
             axis = args[1] if len(args) > 1 else options.get("axis", 0)
             if axis is not None:
                 stack = scipy.sparse.hstack if axis % 2 else scipy.sparse.vstack
-                return self._canonical(stack([part.matrix for part in args[0]], format=self.matrix.format))
+                return self.unchecked(stack([part.matrix for part in args[0]], format=self.matrix.format))
         if function is np.take and len(args) == 2 and options.keys() == {"axis"} and options["axis"] is not None:
             return self[:, args[1]] if options["axis"] % 2 else self[args[1]]
         if function in (np.shape, np.ndim, np.result_type):
@@ -127,8 +152,26 @@ class SparseBlock(NDArrayOperatorsMixin):
 Block = Array | SparseBlock
 
 
-def _is_csc(matrix: Any) -> bool:
-    return getattr(matrix, "format", None) == "csc"
+def is_column_major(block: Block) -> bool:
+    """Whether each column's values are stored together."""
+    if isinstance(block, SparseBlock):
+        return bool(block.matrix.format == "csc")
+    return abs(block.strides[0]) < abs(block.strides[1])
+
+
+def sliceable_by_row(block: Block) -> Block:
+    """Sparse data as CSR, since every cut across CSC would read all of it."""
+    return SparseBlock.unchecked(block.matrix.tocsr()) if isinstance(block, SparseBlock) else block
+
+
+def stored_values(block: Block) -> Array:
+    """All the values of a dense block, and those of a sparse one that are not implied zeros."""
+    return np.asarray(block.matrix.data) if isinstance(block, SparseBlock) else block
+
+
+def empty_block(dtype: DTypeLike, sparse: bool) -> Block:
+    """What Dask takes as the description of an array's blocks."""
+    return SparseBlock(scipy.sparse.csr_array((0, 0), dtype=dtype)) if sparse else np.empty((0, 0), dtype)
 
 
 def _densified(value: Any) -> Any:

@@ -4,7 +4,7 @@ import numpy as np
 import scipy.sparse
 
 from xshrink.kernels.arrays import Array, compiled, floating, frozen
-from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.sparse import Block, SparseBlock, is_column_major
 
 
 def stored_arrays(block: SparseBlock, data: Array | None = None) -> tuple[Array, Array, Array, bool]:
@@ -14,10 +14,13 @@ def stored_arrays(block: SparseBlock, data: Array | None = None) -> tuple[Array,
     return values, _unsigned(matrix.indices), frozen(matrix.indptr, np.int64), matrix.format == "csr"
 
 
-def with_stored(block: SparseBlock, data: Array) -> SparseBlock:
-    """Other values in the same places."""
-    matrix = block.matrix
-    return SparseBlock._canonical(type(matrix)((data, matrix.indices, matrix.indptr), matrix.shape))
+def along_stored(block: Block, values: Array, axis: int) -> Array:
+    """Values for the rows (axis 0) or the columns, set out to go with the block's ``stored_values``."""
+    if not isinstance(block, SparseBlock):
+        return values if axis else values[:, None]
+    if is_column_major(block) == axis:
+        return np.repeat(values, np.diff(block.matrix.indptr))
+    return np.asarray(values.take(block.matrix.indices))
 
 
 def some_genes(block: Block, rows: Array) -> Block:
@@ -26,7 +29,7 @@ def some_genes(block: Block, rows: Array) -> Block:
         return block.T.take(rows, axis=1).T if block.flags.f_contiguous else block[rows]
     matrix = block.matrix
     if matrix.format == "csr":
-        return SparseBlock._canonical(matrix[rows])
+        return SparseBlock.unchecked(matrix[rows])
     places = np.full(len(block), -1, np.int32)
     places[rows] = np.arange(len(rows))
     indices, starts = _unsigned(matrix.indices), frozen(matrix.indptr, np.int64)
@@ -36,7 +39,7 @@ def some_genes(block: Block, rows: Array) -> Block:
     bits = f"u{data.itemsize}"  # values are only moved, so one kernel serves every type of a size
     _copy_kept(frozen(matrix.data).view(bits), indices, starts, places, data.view(bits), genes, new_starts)
     parts = data[:count], genes[:count], new_starts.astype(np.int32 if count < 2**31 else np.int64)
-    return SparseBlock._canonical(scipy.sparse.csc_array(parts, (len(rows), block.shape[1])))
+    return SparseBlock.unchecked(scipy.sparse.csc_array(parts, (len(rows), block.shape[1])))
 
 
 def _unsigned(indices: Array) -> Array:

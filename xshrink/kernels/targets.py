@@ -29,15 +29,15 @@ class Sums(NamedTuple):
     cubes: float  # E[sum(c^3 / d) sum(c d)]
 
 
-def gene_sums(deviation: Array, block: Array, genes: slice) -> Array:
-    """For each sample of a block of weighted residuals, the sums over genes that ``sample_sums`` needs."""
+def sums_over_genes(deviation: Array, block: Array, genes: slice) -> Array:
+    """For each sample of a block of weighted residuals, the sums over genes that ``sums_over_samples`` needs."""
     deviation = deviation[genes]
     inverse, squares = inverse_root(deviation**2), block * block
     linear = np.stack([np.ones(len(block)), inverse, deviation]) @ block
     return np.vstack([linear, squares.sum(axis=0), inverse @ np.multiply(squares, block, out=squares)])
 
 
-def sample_sums(sums: Array, weights: Array) -> Array:
+def sums_over_samples(sums: Array, weights: Array) -> Array:
     """The last five of ``Sums``."""
     plain, standardised, scaled, squares, cubes = sums
     over_weights = np.array([squares**2, cubes * scaled]) @ (1 / weights)

@@ -1,7 +1,6 @@
 """What all models share: labelled or plain input, fitted state in one Dataset, and storage."""
 
 import numbers
-from collections.abc import Mapping
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +11,8 @@ from sklearn.base import BaseEstimator
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from xshrink import labels
-from xshrink.blocks.reduce import gene_moments, is_lazy
+from xshrink.blocks.arrays import is_lazy
+from xshrink.blocks.reduce import gene_moments
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.sparse import SparseBlock
 
@@ -118,15 +118,6 @@ def plain_samples(x: Any, count: int) -> pd.DataFrame:
 def oriented(data: labels.Expression, features: str) -> tuple[Any, pd.DataFrame, pd.DataFrame]:
     """Features x items, and the table of each."""
     return (data.values, data.genes, data.samples) if features == "gene" else (data.values.T, data.samples, data.genes)
-
-
-def annotated(variables: Mapping[str, Any], *tables: pd.DataFrame, **coords: Any) -> xr.Dataset:
-    """A result with its dims' annotations. One whose name is taken gets ``_annotation`` added."""
-    for table in tables:
-        taken = {*variables, *coords, *(other.index.name for other in tables)}
-        table = table.rename(columns={name: f"{name}_annotation" for name in table if name in taken})
-        coords |= labels.coordinates(table, table.index.name)  # type: ignore[arg-type]
-    return xr.Dataset(variables, coords)
 
 
 def refuse_incomplete(values: Any, rows: Array, names: pd.Index) -> None:

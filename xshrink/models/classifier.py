@@ -14,13 +14,13 @@ from sklearn.metrics import accuracy_score, get_scorer
 from sklearn.utils.validation import check_is_fitted
 
 from xshrink import labels
-from xshrink.blocks.folds import fold_summaries, held_out
+from xshrink.blocks.folds import FoldMoments, held_out
 from xshrink.blocks.projection import sample_sums
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.classes import Classes, Path, Rule
 from xshrink.kernels.linear import centred_products, first_best
 from xshrink.kernels.measure import TIE
-from xshrink.models.base import Learned, Model, annotated, refuse_incomplete
+from xshrink.models.base import Learned, Model, refuse_incomplete
 from xshrink.models.splits import assign_folds, class_codes, sample_values
 from xshrink.models.tuning import TALLIED, error_curve
 
@@ -47,7 +47,6 @@ class LinearClassifier(ClassifierMixin, Model, ABC):  # type: ignore[misc]
     cv: Any
     scoring: Any
     random_state: Any
-    _needs_fourths = False
 
     coef_ = Learned()
     intercept_ = Learned()
@@ -82,10 +81,11 @@ class LinearClassifier(ClassifierMixin, Model, ABC):  # type: ignore[misc]
         units = None if groups is None else sample_values(x, data.samples, groups, "groups")
         folds = assign_folds(self.cv, data.samples, classes, units, self.random_state) if tuned else None
         refuse = partial(labels.refuse_non_finite, data.genes.index)
-        whole, training = fold_summaries(data.values, classes, folds, refuse, self._needs_fourths)
+        moments = FoldMoments(data.values, classes, folds, refuse)
+        whole = moments.whole
         search, point, curve = self._search(data, classes, whole), 0, {}
         if folds is not None:
-            paths = (search.path(folds != fold, summary) for fold, summary in enumerate(training))
+            paths = (search.path(folds != fold, summary) for fold, summary in enumerate(moments.training_sets()))
             scoring = self.scoring or "accuracy"
             tally = held_out(data.values, classes, folds, paths, keep_scores=scoring not in TALLIED)
             table = error_curve(search.grid, tally, names, classes, scoring)
@@ -101,7 +101,7 @@ class LinearClassifier(ClassifierMixin, Model, ABC):  # type: ignore[misc]
             "importance": ("gene", importance),
             "selected": ("gene", coefficients.any(axis=1)),
         }
-        return self._keep(annotated(variables | own | curve, data.genes, group=names), x)
+        return self._keep(labels.dataset(variables | own | curve, data.genes, group=names), x)
 
     @property
     def classes_(self) -> Array:
@@ -176,7 +176,7 @@ class LinearClassifier(ClassifierMixin, Model, ABC):  # type: ignore[misc]
         if not isinstance(x, xr.DataArray):
             return answer
         coords = {"group": self.classes_} if answer.ndim == 2 else {}
-        return annotated({name: (("sample", *coords), answer)}, samples, **coords)[name]
+        return labels.dataset({name: (("sample", *coords), answer)}, samples, **coords)[name]
 
 
 def ranked(importance: Array, rank: Array) -> Array:

@@ -12,7 +12,7 @@ from xshrink.kernels.arrays import Array
 from xshrink.kernels.classes import Classes, Path, Rule, class_design, listed_path, log_shares
 from xshrink.kernels.clusters import LEAST_SHRINKAGE
 from xshrink.kernels.design import inverse_root
-from xshrink.kernels.frequencies import frequencies_and_intensity
+from xshrink.kernels.frequencies import shrunk_frequencies
 from xshrink.kernels.shrinkage import blend, shrunk_variances
 from xshrink.models.base import Learned
 from xshrink.models.classifier import Fitted, LinearClassifier, Search, ranked
@@ -60,8 +60,6 @@ class ShrinkageLDA(LinearClassifier):
     >>> x["changed"].sel(gene=model.selected_genes_).values
     array([ True,  True,  True])
     """
-
-    _needs_fourths = True
 
     cat_scores_ = Learned()
     shrinkage_ = Learned()
@@ -132,7 +130,7 @@ class _Discriminant:
         self.model, self.data, self.classes, self.summary = model, data, classes, summary
         n, present = summary.n, summary.counts > 0
         self.priors = np.zeros(len(present))
-        self.priors[present], frequency_shrinkage = frequencies_and_intensity(
+        self.priors[present], frequency_shrinkage = shrunk_frequencies(
             summary.counts[present], shrinkage=model.frequency_shrinkage
         )
         self.centre, self.offsets = summary.around(self.priors)

@@ -18,7 +18,7 @@ from xshrink.blocks.items import Items, Nearest, Streamed
 from xshrink.blocks.lloyd import Clustering, Lloyd, TooFewItemsError
 from xshrink.blocks.reduce import gene_moments
 from xshrink.kernels.arrays import Array
-from xshrink.models.base import Learned, Model, annotated, oriented, refuse_incomplete
+from xshrink.models.base import Learned, Model, oriented, refuse_incomplete
 
 # Both rules depend on the data's size alone, so that the memory budget never changes an answer.
 _DIAGONAL_FROM = 1000  # on the smaller side
@@ -130,14 +130,14 @@ class ShrinkageKMeans(ClusterMixin, Model):  # type: ignore[misc]
             "inertia": found.inertia,
             "n_iter": found.iterations,
         }
-        return self._keep(annotated(variables, features, items, cluster=np.arange(self.n_clusters)), x)
+        return self._keep(labels.dataset(variables, features, items, cluster=np.arange(self.n_clusters)), x)
 
     def predict(self, x: Any) -> Any:
         """Each new item's nearest centre. A DataArray's features are matched by label, and its result is labelled."""
         nearest, items = self._nearest(x)
         if not isinstance(x, xr.DataArray):
             return nearest.cluster
-        return annotated({"labels": (items.index.name, nearest.cluster)}, items)["labels"]
+        return labels.dataset({"labels": (items.index.name, nearest.cluster)}, items)["labels"]
 
     def score(self, x: Any, y: Any = None) -> float:
         """Minus the summed squared distance of the items to their nearest centres."""

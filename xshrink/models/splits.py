@@ -11,7 +11,6 @@ from sklearn.utils import assert_all_finite, check_random_state, column_or_1d
 from sklearn.utils.multiclass import type_of_target
 
 from xshrink import labels
-from xshrink.estimators.sample_design import is_labelled
 from xshrink.kernels.arrays import Array
 from xshrink.models.tuning import is_fixed
 
@@ -31,7 +30,7 @@ def sample_values(x: Any, samples: pd.DataFrame, given: Any, what: str) -> Array
         if given.dtype.kind == "f":
             assert_all_finite(given, input_name=what)
     column = labels.aligned(samples, given, what)
-    if (missing := ~is_labelled(column.to_frame())).any():
+    if (missing := ~labels.is_labelled(column)).any():
         raise ValueError(
             f"{what} has no value for the samples {labels.examples(samples.index[missing])}. "
             "Fill those in, or leave those samples out."
@@ -70,7 +69,7 @@ def class_codes(x: Any, samples: pd.DataFrame, y: Any) -> tuple[Array, Array]:
 
 def assign_folds(cv: Any, samples: pd.DataFrame, classes: Array, groups: Array | None, random_state: Any) -> Array:
     """The fold that holds out each sample. Samples are dealt in the order of their sorted labels."""
-    order = np.argsort(labels.label_rank(samples.index))
+    order = labels.label_order(samples.index)
     units = None if groups is None else np.unique(groups, return_inverse=True)[1]
     if units is not None and units.max() == 0:
         raise ValueError("Cross-validation needs at least 2 groups, and all samples are in one.")

@@ -12,11 +12,11 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import has_fit_parameter
 
 from xshrink import labels
+from xshrink.blocks.arrays import is_lazy
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.progress import progress_bar
-from xshrink.blocks.reduce import is_lazy
 from xshrink.kernels.arrays import Array
-from xshrink.models.base import annotated, plain_samples
+from xshrink.models.base import plain_samples
 from xshrink.models.classifier import LinearClassifier
 from xshrink.models.splits import assign_folds, class_codes, sample_values
 
@@ -90,9 +90,9 @@ def cross_validate(
     if hasattr(fitted, "predict_proba"):
         variables["probability"] = (("sample", "group"), probability)
     if not selected:
-        return annotated(variables, samples, group=names)
+        return labels.dataset(variables, samples, group=names)
     variables["selection_frequency"] = ("gene", np.mean([mask.values for mask in selected], axis=0))
-    return annotated(variables, samples, labels.annotations(selected[0], "gene"), group=names)
+    return labels.dataset(variables, samples, labels.annotations(selected[0], "gene"), group=names)
 
 
 def _by_sample(x: Any, keep_labels: bool) -> tuple[Any, pd.DataFrame]:

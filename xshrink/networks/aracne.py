@@ -100,7 +100,7 @@ def aracne(
     search = _Search(rows, tolerance, fdr, n_tests, estimator.retained)
     stages = {"possible": count_pairs(data.n_genes, None if rows is None else len(rows)), "varying": n_tests}
     if resamples:
-        order = np.argsort(labels.label_rank(data.samples.index))
+        order = labels.label_order(data.samples.index)
         pairs, columns = search.consensus(matrix, _Subsamples(order, seed), resamples, min_support, stages)
     else:
         pairs, columns = search.network(matrix, stages)

@@ -8,7 +8,7 @@ import xarray as xr
 
 from xshrink.blocks.tasks import compute
 from xshrink.kernels.arrays import Array
-from xshrink.labels import aligned, check_count, expression, label_rank, refuse_infinite
+from xshrink.labels import aligned, check_count, expression, label_order, refuse_infinite
 from xshrink.plot import style
 
 if TYPE_CHECKING:
@@ -71,7 +71,7 @@ def heatmap(
             f"A heat map shows from 1 to {_MOST_GENES:,} genes, and got {len(rows):,}. Choose them with genes=, or "
             "take the most variable with xs.filter_genes(x, top=50)."
         )
-    by_label = np.argsort(label_rank(data.samples.index))
+    by_label = label_order(data.samples.index)
     columns = np.sort(np.random.default_rng(0).permutation(by_label)[:max_samples])
     table, samples = data.genes.iloc[rows], data.samples.index[columns]
     names = style.gene_names(table, labels)
@@ -131,7 +131,7 @@ def _clustered(points: Array, names: pd.Index) -> tuple[Array, Array]:
     """The order of the rows, and their tree as links x corners x (place, height from 0 to 1)."""
     from scipy.cluster import hierarchy
 
-    by_label = np.argsort(label_rank(names))  # so that ties do not follow the input's order
+    by_label = label_order(names)  # so that ties do not follow the input's order
     if len(points) < 2:
         return by_label, np.empty((0, 4, 2))
     merges = hierarchy.linkage(points[by_label], "ward")

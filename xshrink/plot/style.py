@@ -9,7 +9,7 @@ import pandas as pd
 from xshrink import labels
 from xshrink.extras import require
 from xshrink.kernels.arrays import Array
-from xshrink.results.names import as_names
+from xshrink.labels import as_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

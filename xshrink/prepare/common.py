@@ -1,7 +1,5 @@
 """What the preparing steps share: library sizes, and results laid out as their input was."""
 
-import math
-import numbers
 from typing import Any
 
 import numpy as np
@@ -9,7 +7,9 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
+from xshrink.blocks.survey import survey
 from xshrink.kernels.arrays import Array
+from xshrink.kernels.log_scale import NEGATIVE
 from xshrink.kernels.survey import GeneSurvey
 
 LIBRARY_SIZE = "library_size"
@@ -17,22 +17,18 @@ LIBRARY_SIZE = "library_size"
 
 def like(x: xr.DataArray, values: Any, genes: pd.DataFrame, samples: pd.DataFrame) -> xr.DataArray:
     """Genes x samples, labelled, with the order of dims, the name, the attributes and the scalars of ``x``."""
-    result = labels.Expression(values, genes, samples).to_xarray().rename(x.name).assign_attrs(x.attrs)
-    scalars = {name: c.variable for name, c in x.coords.items() if not c.dims and name not in result.coords}
-    result = result.assign_coords(scalars)
+    result = labels.Expression(values, genes, samples).to_xarray(like=x)
     return result if x.dims[0] in labels.DIM_NAMES["gene"] else result.transpose()
 
 
-def check_positive(name: str, value: Any) -> None:
-    if not (isinstance(value, numbers.Real) and 0 < float(value) < math.inf):
-        raise ValueError(f"{name} must be a number above 0; got {value!r}.")
-
-
-def refuse_negative(genes: pd.Index, found: GeneSurvey, step: str) -> None:
-    if found.negative.any():
+def refuse_negative(data: labels.Expression, found: GeneSurvey, step: str) -> None:
+    """Naming the genes costs a read."""
+    if found.kinds & NEGATIVE:
+        found, _ = survey(data.values, floors=np.zeros(data.n_samples))
+        genes = data.genes.index[found.expressed + found.missing < data.n_samples]
         raise ValueError(
-            f"{step} needs counts, but {np.count_nonzero(found.negative):,} gene(s) have negative values: "
-            f"{labels.examples(genes[found.negative > 0])}. If the data are on a log scale already, leave this out."
+            f"{step} needs counts, but {len(genes):,} gene(s) have negative values: {labels.examples(genes)}. "
+            "If the data are on a log scale already, leave this out."
         )
 
 

@@ -12,10 +12,11 @@ from xshrink import labels
 from xshrink.blocks.mapping import take_genes
 from xshrink.blocks.survey import survey
 from xshrink.kernels.arrays import Array
+from xshrink.kernels.log_scale import NEGATIVE
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.moments import Moments
 from xshrink.kernels.selection import Pairs, strongest
-from xshrink.prepare.common import LIBRARY_SIZE, check_positive, library_sizes, like, refuse_negative
+from xshrink.prepare.common import LIBRARY_SIZE, library_sizes, like, refuse_negative
 
 _TREND_BINS, _GENES_IN_BIN = 25, 10
 
@@ -88,7 +89,7 @@ def filter_genes(
         moments = Moments(*(field[0, kept] for field in found.moments))
         kept = kept[_most_variable(data.genes.index[kept], moments, top, adjust_for_mean)]
     samples = data.samples
-    if LIBRARY_SIZE not in samples and not found.negative.any():
+    if LIBRARY_SIZE not in samples and not found.kinds & NEGATIVE:
         samples = samples.assign(**{LIBRARY_SIZE: totals})
     return like(x, take_genes(data.values, kept), data.genes.iloc[kept], samples)
 
@@ -113,9 +114,9 @@ def _floors(data: labels.Expression, min_expression: Any, min_cpm: float | None)
     floor = np.finfo(float).tiny if min_expression is None else float(min_expression)
     if min_cpm is None:
         return np.broadcast_to(floor, data.n_samples)
-    check_positive("min_cpm", min_cpm)
+    labels.check_positive("min_cpm", min_cpm)
     found, totals = survey(data.values)
-    refuse_negative(data.genes.index, found, "min_cpm")
+    refuse_negative(data, found, "min_cpm")
     sizes = library_sizes(data.samples, totals)
     return np.where(sizes > 0, np.maximum(floor, min_cpm * sizes / 1e6 * (1 - TIE)), np.inf)
 

@@ -8,15 +8,16 @@ import numpy as np
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.mapping import each_row, in_rows, map_values
-from xshrink.blocks.reduce import is_lazy
+from xshrink.blocks.mapping import each_row, map_values
+from xshrink.blocks.staging import in_rows
 from xshrink.blocks.survey import survey
 from xshrink.blocks.tasks import compute
 from xshrink.kernels.arrays import Array
+from xshrink.kernels.log_scale import looks_logged
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.scaling import log_cpm_block, log_normalize_block, reference_scores, trimmed_mean_ratios
 from xshrink.kernels.survey import GeneSurvey
-from xshrink.prepare.common import LIBRARY_SIZE, check_positive, library_sizes, like, refuse_negative
+from xshrink.prepare.common import LIBRARY_SIZE, library_sizes, like, refuse_negative
 
 
 def log_cpm(x: xr.DataArray, *, tmm: bool = False, prior_count: float = 2, library_size: Any = None) -> xr.DataArray:
@@ -52,7 +53,7 @@ def log_cpm(x: xr.DataArray, *, tmm: bool = False, prior_count: float = 2, libra
     array([1., 1.])
     """
     data = labels.expression(x)
-    check_positive("prior_count", prior_count)
+    labels.check_positive("prior_count", prior_count)
     found, sizes = _read_counts(data, library_size, "log_cpm", find_detected=tmm)
     if not sizes.all():
         raise ValueError(
@@ -95,7 +96,7 @@ def log_normalize(x: xr.DataArray, *, target_sum: float | None = None, library_s
     """
     data = labels.expression(x)
     if target_sum is not None:
-        check_positive("target_sum", target_sum)
+        labels.check_positive("target_sum", target_sum)
     _, sizes = _read_counts(data, library_size, "log_normalize")
     if not sizes.any():
         raise ValueError("Every count is 0. Check the layer or the selection that these came from.")
@@ -110,8 +111,8 @@ def _read_counts(
     floors = np.broadcast_to(np.finfo(float).tiny, data.n_samples) if find_detected else None
     found, totals = survey(data.values, floors)
     labels.refuse_non_finite(data.genes.index, found.missing > 0)
-    refuse_negative(data.genes.index, found, step)
-    if found.looks_logged:
+    refuse_negative(data, found, step)
+    if looks_logged(found.kinds, data.n_genes):
         message = f"{step} needs counts, but these values are small fractions, as on a log scale. If so, leave it out."
         warnings.warn(message, stacklevel=3)
     return found, library_sizes(data.samples, totals, given)
@@ -120,7 +121,7 @@ def _read_counts(
 def _tmm_factors(data: labels.Expression, sizes: Array, detected: Array) -> Array:
     if not detected.any():
         return np.ones(data.n_samples)
-    samples = in_rows(data.values.T) if is_lazy(data.values) else data.values.T
+    samples = in_rows(data.values.T)
     quartiles, roots = each_row(partial(reference_scores, detected=detected), samples, [], "Choosing a reference").T
     shares = quartiles / sizes
     # The reference has the most typical upper quartile or, where most of those are 0, the most even counts.
@@ -128,7 +129,7 @@ def _tmm_factors(data: labels.Expression, sizes: Array, detected: Array) -> Arra
     best = np.flatnonzero(misfit <= misfit.min() + TIE)
     chosen = best[labels.label_rank(data.samples.index[best]).argmin()]
     reference = samples[chosen : chosen + 1]
-    reference = np.asarray(compute(reference, "Reading the reference") if is_lazy(reference) else reference, float)[0]
+    reference = np.asarray(compute(reference, "Reading the reference"), float)[0]
     compare = partial(trimmed_mean_ratios, reference=reference, reference_size=sizes[chosen])
     ratios = each_row(compare, samples, [sizes], "Comparing with the reference")
     factors: Array = np.exp2(ratios - ratios.mean())

@@ -8,12 +8,12 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
+from xshrink.blocks.arrays import is_lazy
 from xshrink.blocks.grouping import sum_samples
-from xshrink.blocks.reduce import is_lazy
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.survey import LARGEST_LOG, TELLING_GENES
+from xshrink.kernels.log_scale import FRACTIONAL, LARGE, kinds_in, looks_logged
+from xshrink.labels import as_names
 from xshrink.prepare.common import LIBRARY_SIZE, like
-from xshrink.results.names import as_names
 
 
 def pseudobulk(x: xr.DataArray, by: Any, *, min_cells: int = 10) -> xr.DataArray:
@@ -60,7 +60,7 @@ def pseudobulk(x: xr.DataArray, by: Any, *, min_cells: int = 10) -> xr.DataArray
     if LIBRARY_SIZE in members:
         samples[LIBRARY_SIZE] = np.bincount(groups[cells], pd.to_numeric(members[LIBRARY_SIZE], errors="coerce"))
     sums = sum_samples(data.values, groups, len(samples))
-    if not is_lazy(sums) and len(sums) >= TELLING_GENES and (sums / sizes).max() <= LARGEST_LOG and (sums % 1).any():
+    if not is_lazy(sums) and looks_logged(kinds_in(sums) & FRACTIONAL | kinds_in(sums / sizes) & LARGE, len(sums)):
         message = "pseudobulk needs counts, but these values are small fractions, as on a log scale."
         warnings.warn(f"{message} An AnnData often keeps its counts in a layer, or in raw.", stacklevel=2)
     return like(x, sums, data.genes, samples)

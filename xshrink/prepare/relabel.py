@@ -15,8 +15,8 @@ from xshrink.blocks.reduce import gene_moments
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.grouping import merged_rows, sum_type
 from xshrink.kernels.measure import TIE
+from xshrink.labels import as_names
 from xshrink.prepare.common import like
-from xshrink.results.names import as_names
 
 DUPLICATES = ("keep", "sum", "mean", "highest")
 ORIGINAL_ID = "original_id"
@@ -78,8 +78,7 @@ def relabel_genes(
         warnings.warn(f"{message}{labels.examples(genes.index[unmapped])}.", stacklevel=2)
     ids = pd.Index(new.fillna(old).to_numpy(object), name="gene")
     if duplicates in ("sum", "mean") and not ids.is_unique:
-        joined = genes[ORIGINAL_ID].map(str).groupby(ids.to_numpy()).agg(lambda names: ";".join(sorted(names)))
-        genes[ORIGINAL_ID] = joined[ids].to_numpy()
+        genes[ORIGINAL_ID] = _joined(genes.index, ids)
     values, genes = resolve_duplicates(values, genes.set_axis(ids), duplicates, rank=labels.label_rank(genes.index))
     return like(x, values, genes, data.samples)
 
@@ -134,6 +133,15 @@ def _new_ids(genes: pd.DataFrame, old: pd.Series, by: Any, strip_version: bool) 
     if new.isna().all():
         raise ValueError(f"by has a new id for none of the genes, such as {labels.examples(genes.index[:3])}. {hint}")
     return new.str.replace(_ACCESSION_VERSION, r"\1\2", regex=True) if strip_version else new
+
+
+def _joined(old: pd.Index, new: pd.Index) -> Array:
+    """For each row, the sorted old ids of all rows that have its new one."""
+    groups, ids = pd.factorize(new)
+    names: list[list[str]] = [[] for _ in range(len(ids))]
+    for group, name in zip(groups.tolist(), old.tolist(), strict=True):
+        names[group].append(str(name))
+    return np.take(np.array([";".join(sorted(own)) for own in names], object), np.asarray(groups))
 
 
 def _first_of_each(groups: Array, *keys: Array) -> Array:

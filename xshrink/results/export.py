@@ -16,8 +16,8 @@ import pandas as pd
 
 from xshrink import labels
 from xshrink.blocks.location import Location
+from xshrink.labels import as_names
 from xshrink.results.graphml import graphml_lines
-from xshrink.results.names import as_names
 from xshrink.results.regulons import REGULON_FORMATS, regulon_table
 
 if TYPE_CHECKING:

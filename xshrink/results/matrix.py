@@ -191,7 +191,7 @@ class GeneMatrix(Displayed):
 
     def _labelled(self, values: Any, rows: pd.DataFrame, columns: pd.DataFrame) -> xr.DataArray:
         coords = labels.coordinates(rows, "gene", "_0") | labels.coordinates(columns, "gene", "_1")
-        return xr.DataArray(values, dims=("gene_0", "gene_1"), coords=coords, name=self.name)
+        return labels.array(("gene_0", "gene_1"), values, coords, self.name)
 
 
 def checked_threshold(threshold: Any) -> float:

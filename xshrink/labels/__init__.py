@@ -1,0 +1,35 @@
+"""The one gate from users' labelled input to checked arrays, and back to labelled results."""
+
+from xshrink.labels.checks import as_list as as_list
+from xshrink.labels.checks import check_choice as check_choice
+from xshrink.labels.checks import check_count as check_count
+from xshrink.labels.checks import check_fraction as check_fraction
+from xshrink.labels.checks import check_positive as check_positive
+from xshrink.labels.checks import check_rate as check_rate
+from xshrink.labels.checks import examples as examples
+from xshrink.labels.checks import float_type as float_type
+from xshrink.labels.checks import refuse_infinite as refuse_infinite
+from xshrink.labels.checks import refuse_non_finite as refuse_non_finite
+from xshrink.labels.gate import DIM_NAMES as DIM_NAMES
+from xshrink.labels.gate import Expression as Expression
+from xshrink.labels.gate import annotations as annotations
+from xshrink.labels.gate import array as array
+from xshrink.labels.gate import columns_along as columns_along
+from xshrink.labels.gate import coordinates as coordinates
+from xshrink.labels.gate import dataset as dataset
+from xshrink.labels.gate import dataset_like as dataset_like
+from xshrink.labels.gate import expression as expression
+from xshrink.labels.gate import new_names as new_names
+from xshrink.labels.matching import aligned as aligned
+from xshrink.labels.matching import along_genes as along_genes
+from xshrink.labels.matching import gene_positions as gene_positions
+from xshrink.labels.matching import label_order as label_order
+from xshrink.labels.matching import label_rank as label_rank
+from xshrink.labels.matching import matching_rows as matching_rows
+from xshrink.labels.matching import regulator_positions as regulator_positions
+from xshrink.labels.matching import reordered as reordered
+from xshrink.labels.names import as_names as as_names
+from xshrink.labels.samples import covariate_matrix as covariate_matrix
+from xshrink.labels.samples import covariate_table as covariate_table
+from xshrink.labels.samples import is_labelled as is_labelled
+from xshrink.labels.samples import sample_weights as sample_weights
