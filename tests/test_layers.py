@@ -1,4 +1,5 @@
 import ast
+import graphlib
 import subprocess
 import sys
 from pathlib import Path
@@ -32,6 +33,18 @@ def test_imports_point_one_way():
             if upward or private or top in UNKNOWN_TO.get(layer, ()):
                 wrong.append(f"{path.relative_to(PACKAGE)} imports {'.'.join([top, *rest])}")
     assert not wrong
+
+
+def test_no_modules_import_each_other():
+    paths = {path.relative_to(PACKAGE.parent).with_suffix("").parts: path for path in PACKAGE.rglob("*.py")}
+    paths = {parts[:-1] if parts[-1] == "__init__" else parts: path for parts, path in paths.items()}
+
+    def module_of(name):
+        return next((tuple(name[:end]) for end in range(len(name), 1, -1) if tuple(name[:end]) in paths), ())
+
+    graph = {module: {module_of(name) for name in imports(path)} for module, path in paths.items()}
+    assert ("xshrink", "blocks", "sweep") in graph["xshrink", "results", "matrix"]
+    graphlib.TopologicalSorter(graph).prepare()
 
 
 def test_the_package_and_its_commands_import_nothing_heavy():

@@ -20,7 +20,7 @@ GENES = [f"g{i}" for i in range(12)]
 
 @pytest.fixture(autouse=True)
 def small_blocks(monkeypatch):
-    monkeypatch.setattr(containers, "_SPARSE_BYTES", 500)
+    monkeypatch.setattr(containers, "SPARSE_CHUNK_BYTES", 500)
     monkeypatch.setattr(containers, "_DENSE_BYTES", 500)
 
 

@@ -11,7 +11,8 @@ import pytest
 
 import xshrink as xs
 from tests.support import assert_close, correlated, edge_set, read_table
-from xshrink.results.export import FORMATS, write_table
+from xshrink.results.export import FORMATS
+from xshrink.results.tables import write_table
 
 AWKWARD = ['"quoted', 'a,b "c"', "<x> & 'y'", "β-actin #1"]
 
@@ -43,7 +44,7 @@ def exported(found, path, *arguments, **options):
         ("decoupler", "source target weight|A B -0.4|A D 0.2|B C 0.8|B A -0.4"),
         ("pyviper", "regulator target mor likelihood|A B -0.5 0.5|A D 0.0 0.25|B C 0.9 1.0|B A -0.5 0.5"),
         ("viper", "A B 0.4|A D 0.2|B C 0.8|B A 0.4"),
-        ("aracne", "Regulator Target MI pvalue|A B 0.4 1e-05|A D 0.2 0.01|B C 0.8 1e-300|B A 0.4 1e-05"),
+        ("aracne", "Regulator Target MI pvalue|A B 0.4 0.00001|A D 0.2 0.01|B C 0.8 1e-300|B A 0.4 0.00001"),
         ("sif", "B aracne C|A aracne B|A aracne D"),
     ],
 )

@@ -13,7 +13,7 @@ from xshrink.blocks.gram import DenseGram, Gram, Operator, gram_of, sums_in_a_ta
 from xshrink.blocks.panels import Panels, gather
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.residuals import ResidualReader
-from xshrink.blocks.tasks import run, share
+from xshrink.blocks.tasks import loaded_if_small, run, share
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.design import Design, Powers, inverse_root, residuals, row_squares, unit_powers
 from xshrink.kernels.measure import paired_dots
@@ -102,7 +102,9 @@ class Correlation(ABC):
 
 def fit_correlation(values: Any, design: Design, refuse: Callable[[Array], None]) -> Correlation:
     """Read genes x samples. ``refuse`` is shown which genes have values that are not finite."""
-    return (_SampleSide if values.shape[0] > values.shape[1] else _GeneSide).fit(values, design, refuse)
+    return (_SampleSide if values.shape[0] > values.shape[1] else _GeneSide).fit(
+        loaded_if_small(values), design, refuse
+    )
 
 
 @dataclass

@@ -42,12 +42,12 @@ class Deferred(Generic[Summary]):
         return Deferred(da.blockwise(task, "ij", *lazy, meta=OBJECTS, name=unique_name("finish")))
 
     def array(self, pick: Callable[[Summary], Any], shape: tuple[int, ...], dtype: DTypeLike = np.float64) -> Any:
-        """A part of the object as an array, Dask-backed if this is lazy."""
+        """A part of the object as an array of this shape, Dask-backed if this is lazy."""
         if not is_lazy(self._value):
-            return np.asarray(pick(self._value), dtype)
+            return _pick(pick, shape, dtype, [[self._value]])
         axes = tuple(range(len(shape)))
         return da.blockwise(
-            partial(_pick, pick, dtype),
+            partial(_pick, pick, shape, dtype),
             axes,
             self._value,
             (len(axes), len(axes) + 1),
@@ -94,5 +94,5 @@ def _call_with(function: Callable[..., Any], known: dict[int, Any], *computed: A
     return function(*(known[k] if k in known else next(rest) for k in range(len(known) + len(computed))))
 
 
-def _pick(pick: Callable[[Any], Any], dtype: DTypeLike, nested: list[list[Any]]) -> Array:
-    return np.asarray(pick(nested[0][0]), dtype)
+def _pick(pick: Callable[[Any], Any], shape: tuple[int, ...], dtype: DTypeLike, nested: list[list[Any]]) -> Array:
+    return np.asarray(pick(nested[0][0]), dtype).reshape(shape)

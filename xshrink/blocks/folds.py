@@ -16,6 +16,7 @@ from xshrink.kernels.classes import Classes, Path
 from xshrink.kernels.linear import first_best
 from xshrink.kernels.moments import Moments, merge_moments, moments_bytes
 from xshrink.kernels.sparse import Block
+from xshrink.kernels.stored import some_rows
 
 _LARGEST_LOSS = -np.log(np.finfo(float).eps)  # where scikit-learn's log loss stops too
 
@@ -106,7 +107,7 @@ def _products(functions: list[Callable[..., Array]], width: int, block: Block, *
     products = np.zeros((block.shape[1], width))
     for slot, (function, operand) in enumerate(zip(functions, operands, strict=True)):
         if len(members := np.flatnonzero(samples[:, 0] == slot)):
-            products[members] = function(block[:, members], operand)
+            products[members] = function(some_rows(block.T, members).T, operand)
     return products
 
 
@@ -115,5 +116,6 @@ def _tally(intercepts: Array, keep_scores: bool, products: Array, samples: Array
     slots, classes, positions = samples[scored].T
     scores = products[scored].reshape(len(slots), *intercepts.shape[1:]) + intercepts[slots]
     wrong = np.equal.outer(np.arange(scores.shape[2]), classes).astype(float) @ (first_best(scores) != classes[:, None])
-    logs = scipy.special.log_softmax(scores, axis=2)[np.arange(len(classes)), :, classes]
+    by_class = np.ascontiguousarray(np.moveaxis(scores, 2, 0))  # NumPy is slow along a short last axis
+    logs = scipy.special.log_softmax(by_class, axis=0)[classes, np.arange(len(classes))]
     return Tally(wrong, np.minimum(-logs, _LARGEST_LOSS).sum(axis=0), [(positions, scores)] if keep_scores else [])

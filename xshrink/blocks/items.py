@@ -1,6 +1,7 @@
 """The items that k-means clusters: centred in memory if the budget allows, and otherwise read in blocks."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -12,13 +13,14 @@ from xshrink.blocks.plan import current_plan
 from xshrink.blocks.projection import sample_sums
 from xshrink.blocks.reduce import gene_moments
 from xshrink.blocks.tasks import compute, run
-from xshrink.kernels.arrays import Array, spans
+from xshrink.kernels.arrays import Array, cached_spans, spans
 from xshrink.kernels.clusters import SMALL, Shape, diagonal_shape
 from xshrink.kernels.design import row_squares
-from xshrink.kernels.linear import centred_tiles
+from xshrink.kernels.linear import centred_products, centred_tiles
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.moments import Moments
-from xshrink.kernels.sparse import Block
+from xshrink.kernels.sparse import Block, centred, sliceable_by_row
+from xshrink.kernels.stored import some_rows
 
 _WORTH_THREADS = 2**20  # values
 
@@ -55,11 +57,15 @@ class Items(ABC):
         """A few items, as rows."""
 
     @abstractmethod
+    def _measure(self, centres: Array, function: Any) -> Sequence[Any]:
+        """``function(the centres' squared lengths, the items' products with them, the items' own)``, in parts."""
+
     def distances(self, centres: Array) -> Array:
         """Items x centres: squared distances, for a few centres."""
+        return np.concatenate(self._measure(centres, _distances))
 
-    @abstractmethod
-    def nearest(self, centres: Array) -> Nearest: ...
+    def nearest(self, centres: Array) -> Nearest:
+        return Nearest(*map(np.concatenate, zip(*self._measure(centres, _nearest), strict=True)))
 
     @abstractmethod
     def moments(self, clusters: Array, count: int) -> Moments:
@@ -82,26 +88,27 @@ class _Resident(Items):
     def __init__(self, values: Any, origin: Array, used: Array) -> None:
         super().__init__(values, origin, used)
         self.rows = np.empty((self.count, self.width))
+
+        def fill(part: Block, rows: Array, span: slice) -> None:
+            rows[span] = _centred(origin, used, part[span])
+
         # Part by part, so that joining Dask's blocks does not double the memory.
         for span in spans(self.count, max(1, current_plan().task_bytes // (32 * len(origin)))):
-            part = compute(values[:, span], "Reading")
-            self.rows[span] = _centred(origin, used, part.T)
+            part = sliceable_by_row(compute(values[:, span], "Reading").T)
+            tasks = [(part, self.rows[span], some) for some in cached_spans(part.shape, least=32)]
+            run(fill, tasks, "", local=True)
         self.squares = row_squares(self.rows)
         self._running: dict[int, RunningScatter] = {}
 
     def take(self, positions: Array) -> Array:
         return self.rows[positions]
 
-    def distances(self, centres: Array) -> Array:
-        return _distances(row_squares(centres), (centres @ self.rows.T).T, self.squares)
-
-    def nearest(self, centres: Array) -> Nearest:
-        def part(span: slice) -> Nearest:
-            return _nearest(row_squares(centres), (centres @ self.rows[span].T).T, self.squares[span])
+    def _measure(self, centres: Array, function: Any) -> Sequence[Any]:
+        def part(span: slice) -> Any:
+            return function(row_squares(centres), (centres @ self.rows[span].T).T, self.squares[span])
 
         # On BLAS's own threads, these would go on spinning while the clusters' shapes need the cores.
-        tasks = [(span,) for span in spans(self.count, max(1, _WORTH_THREADS // self.width))]
-        return Nearest(*map(np.concatenate, zip(*run(part, tasks, "", local=True), strict=True)))
+        return run(part, [(span,) for span in spans(self.count, max(1, _WORTH_THREADS // self.width))], "", local=True)
 
     def moments(self, clusters: Array, count: int) -> Moments:
         return gene_moments(self.rows.T, clusters, count).get("Averaging")
@@ -129,15 +136,10 @@ class Streamed(Items):
     """Distances and moments each take one read of the input. Full covariances work on a copy in panels."""
 
     _panels: Panels | None = None
+    _squares: Array | None = None
 
     def take(self, positions: Array) -> Array:
         return _centred(self.origin, self.used, compute(self.values[:, positions], "Reading").T)
-
-    def distances(self, centres: Array) -> Array:
-        return np.concatenate(self._measure(centres, _distances))
-
-    def nearest(self, centres: Array) -> Nearest:
-        return Nearest(*map(np.concatenate, zip(*self._measure(centres, _nearest), strict=True)))
 
     def moments(self, clusters: Array, count: int) -> Moments:
         moments = gene_moments(self.values, clusters, count).get("Averaging")
@@ -154,34 +156,47 @@ class Streamed(Items):
         shared = self._panels.handles, by_item, current_plan().task_bytes // 3
         return run(cluster_shape, [(*shared, members, start) for _, members, start in requests], "Shrinking")
 
-    def _measure(self, centres: Array, function: Any) -> list[Any]:
-        weights = np.zeros((len(self.used), len(centres)))
+    def _measure(self, centres: Array, function: Any) -> Sequence[Any]:
+        """The first read also finds the items' squared lengths, for which sparse blocks have to be made dense."""
+        weights, first = np.zeros((len(self.used), len(centres))), self._squares is None
         weights[self.used] = centres.T
-        finish = partial(_from_sums, function, row_squares(centres))
-        per_gene = self.origin, self.used, weights
-        return sample_sums(self.values, _terms, len(centres) + 1, finish, per_gene=per_gene, label="Assigning")
+        bands = sample_sums(
+            self.values,
+            partial(_terms, first),
+            len(centres) + first,
+            partial(_from_sums, function, row_squares(centres)),
+            per_gene=(self.origin, self.used, weights),
+            per_sample=[np.zeros(self.count) if self._squares is None else self._squares],
+            label="Assigning",
+        )
+        found, squares = zip(*bands, strict=True)
+        self._squares = np.concatenate(squares)
+        return tuple(found)
 
 
 def _centred(origin: Array, used: Array, rows: Block) -> Array:
-    dense = np.asarray(rows)
-    return np.asarray(np.subtract(dense if used.all() else dense[:, used], origin[used], dtype=np.float64, order="C"))
+    return centred(rows, origin) if used.all() else centred(some_rows(rows.T, np.flatnonzero(used)).T, origin[used])
 
 
 def _less(block: Array, span: slice, origin: Array) -> Array:
     return np.asarray(block - origin[span, None])
 
 
-def _terms(block: Block, origin: Array, used: Array, weights: Array) -> Array:
-    """Each item's products with the centres, then its squared length."""
+def _terms(with_squares: bool, block: Block, origin: Array, used: Array, weights: Array, _: Array) -> Array:
+    """Each item's products with the centres and, on request, its squared length."""
     if not used.all():
-        block, origin, weights = block[np.flatnonzero(used)], origin[used], weights[used]
+        block, origin, weights = some_rows(block, np.flatnonzero(used)), origin[used], weights[used]
     with np.errstate(invalid="ignore"):
-        return np.vstack([np.column_stack([t.T @ weights, row_squares(t.T)]) for t in centred_tiles(block, origin)])
+        tiles = centred_tiles(block, origin)
+        if with_squares:
+            return np.vstack([np.column_stack([tile.T @ weights, row_squares(tile.T)]) for tile in tiles])
+        return centred_products(block, origin, weights)
 
 
-def _from_sums(function: Any, centre_squares: Array, sums: Array) -> Any:
+def _from_sums(function: Any, centre_squares: Array, sums: Array, squares: Array) -> tuple[Any, Array]:
+    squares = sums[:, -1].copy() if sums.shape[1] > len(centre_squares) else squares
     with np.errstate(invalid="ignore"):
-        return function(centre_squares, sums[:, :-1], sums[:, -1])
+        return function(centre_squares, sums[:, : len(centre_squares)], squares), squares
 
 
 def _distances(centre_squares: Array, products: Array, squares: Array) -> Array:

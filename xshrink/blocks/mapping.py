@@ -1,6 +1,6 @@
 """One function applied to every block of genes x samples, lazily when the input is lazy."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from typing import Any
 
@@ -15,7 +15,7 @@ from xshrink.blocks.staging import in_blocks, in_columns, in_rows
 from xshrink.blocks.tasks import run
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.sparse import Block, SparseBlock, empty_block, is_column_major, sliceable_by_row, stored_values
-from xshrink.kernels.stored import some_genes
+from xshrink.kernels.stored import some_rows
 
 
 def map_values(
@@ -44,17 +44,17 @@ def map_genes(function: Callable[[Block], Array], values: Any) -> Any:
 
 def map_columns(function: Callable[[Block], Block], values: Any, n_rows: int, dtype: DTypeLike) -> Any:
     """``function`` of blocks that hold all genes, each of which it turns into ``n_rows`` rows of the same storage."""
-    ready = is_sparse(values) and is_lazy(values) and values.numblocks[0] == 1
+    ready = is_lazy(values) and values.numblocks[0] == 1 and is_sparse(values)
     return _map_all_genes(function, values if ready else in_columns(values), n_rows, dtype)
 
 
-def take_genes(values: Any, rows: Array) -> Any:
-    """The genes at these sorted positions, as lazy and as sparse as before."""
+def take_rows(values: Any, rows: Array) -> Any:
+    """The rows at these sorted positions, as lazy and as sparse as before."""
     if len(rows) == values.shape[0]:
         return values
     if is_lazy(values) and values.numblocks[0] > 1:
         return values[rows]
-    return _map_all_genes(partial(some_genes, rows=rows), values, len(rows), values.dtype)
+    return _map_all_genes(partial(some_rows, rows=rows), values, len(rows), values.dtype)
 
 
 def of_rows(function: Callable[[Block], Array], values: Any) -> Deferred[Array]:
@@ -70,6 +70,9 @@ def each_row(function: Callable[..., Array], values: Any, per_row: Sequence[Arra
 
 
 def _map_all_genes(function: Callable[[Block], Block], values: Any, n_rows: int, dtype: DTypeLike) -> Any:
+    if is_sparse(values) and not is_lazy(values) and is_column_major(values):
+        tasks = [(values[:, span],) for span in _task_spans(values.shape[1], values.matrix.nnz)]
+        return np.concatenate(run(function, tasks, "Transforming", local=True), axis=1)
     if not is_lazy(values):
         return function(values)
     meta = empty_block(dtype, is_sparse(values))
@@ -98,6 +101,9 @@ def _filled(
         else:
             result[(slice(None), span) if axis else span] = part
 
-    step = max(1, TASK_VALUES * values.shape[axis] // max(1, result.size))
-    run(fill, [(span,) for span in spans(values.shape[axis], step)], "Transforming", local=True)
+    run(fill, [(span,) for span in _task_spans(values.shape[axis], result.size)], "Transforming", local=True)
     return values.with_stored(result) if sparse else result
+
+
+def _task_spans(length: int, n_values: int) -> Iterator[slice]:
+    return spans(length, max(1, TASK_VALUES * length // max(1, n_values)))

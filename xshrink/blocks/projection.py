@@ -9,8 +9,10 @@ import numpy as np
 
 from xshrink.blocks.arrays import TASK_VALUES, blockwise, cut, is_lazy, unique_name
 from xshrink.blocks.plan import current_plan, local_threads
+from xshrink.blocks.reduce import summarise
 from xshrink.blocks.tasks import compute_blocks, run
-from xshrink.kernels.arrays import Array, spans
+from xshrink.kernels.arrays import Array, spans, total
+from xshrink.kernels.sparse import is_column_major, stored_values
 
 Result = TypeVar("Result")
 
@@ -28,17 +30,21 @@ def sample_sums(
     """``finish(sums, *per_sample)`` for consecutive bands of samples.
 
     ``terms(block, *per_gene, *per_sample)`` gives samples x ``width`` for one block, and ``sums`` is its total over
-    all genes. The sums are finished where they are made, so they need never fit in memory together.
+    all genes; it keeps a sparse block sparse, or densifies a little at a time. The sums are finished where they are
+    made, so they need never fit in memory together.
     """
-    n_genes, n_samples = values.shape
+    n_samples = values.shape[1]
+    if not is_lazy(values) and not is_column_major(values) and n_samples * width <= TASK_VALUES:
+        sums = summarise(values, terms, None, total, per_gene=per_gene, per_sample=per_sample, keeps_sparse=True)
+        return [finish(sums.get(label), *per_sample)]
     if not is_lazy(values):
 
         def band(span: slice) -> Result:
             return finish(terms(*cut(values, 1, span, per_gene, per_sample)), *(a[span] for a in per_sample))
 
-        step = n_samples
-        if n_samples * max(n_genes, width) > 4 * TASK_VALUES:
-            step = min(-(-n_samples // local_threads()), current_plan().block_rows(8 * max(n_genes, width)))
+        step, sample_size = n_samples, max(stored_values(values).size // n_samples, width)
+        if n_samples * sample_size > 4 * TASK_VALUES:
+            step = min(-(-n_samples // local_threads()), current_plan().block_rows(64 * sample_size))
         return run(band, [(span,) for span in spans(n_samples, step)], label, local=True)
     if max(values.chunks[1]) > (most := current_plan().block_rows(8 * width)):
         sizes = tuple(span.stop - span.start for size in values.chunks[1] for span in spans(size, most))

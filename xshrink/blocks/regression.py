@@ -12,11 +12,11 @@ from xshrink.blocks.deferred import Deferred, later
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.reduce import summarise
 from xshrink.blocks.staging import whole_rows
-from xshrink.kernels.arrays import Array, frozen, spans
-from xshrink.kernels.least_squares import TILE, Fit, Model, fit_block, fit_cells, join_fits, residual_powers
+from xshrink.kernels.arrays import Array, cached_spans, frozen
+from xshrink.kernels.least_squares import Fit, Model, fit_block, fit_cells, join_fits, residual_powers
 from xshrink.kernels.log_scale import holds_counts
 from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes, split_groups
-from xshrink.kernels.sparse import Block, SparseBlock, sliceable_by_row
+from xshrink.kernels.sparse import Block, SparseBlock, centred, sliceable_by_row
 
 _LARGEST_SUMMARY = 2**27  # bytes; beyond it, merging costs more than reading
 
@@ -158,12 +158,12 @@ def _powers(
     levels, directions, ones = levels[used], np.ascontiguousarray(vectors[used].T), frozen(np.ones(used.sum()))
     powers = np.empty((len(sides), 2, len(block)))
     with np.errstate(invalid="ignore"):
-        for span in spans(len(block), max(1, TILE // max(1, len(levels)))):
+        for span in cached_spans(block.shape):
             origin = origins[span] if origins.shape[1] == 1 else origins[span].take(levels, axis=1)
-            centred = np.subtract(np.asarray(block[span]), origin, dtype=np.float64, order="C")
+            offsets = centred(block[span], origin)
             for sums, side in zip(powers, sides, strict=True):
                 residuals = coordinates[span, side] @ directions[side]
-                residuals -= centred
+                residuals -= offsets
                 sums[:, span] = residual_powers(residuals, ones)
     return powers
 

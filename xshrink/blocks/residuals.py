@@ -12,9 +12,9 @@ from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.reduce import gene_moments, summarise
 from xshrink.blocks.staging import in_columns
-from xshrink.kernels.arrays import Array
-from xshrink.kernels.design import EXPLAINED, Design, row_squares, weighted_offsets
-from xshrink.kernels.sparse import Block
+from xshrink.kernels.arrays import Array, cached_spans
+from xshrink.kernels.design import EXPLAINED, Design, row_squares
+from xshrink.kernels.sparse import Block, centred, sliceable_by_row
 
 
 class ResidualReader:
@@ -52,9 +52,11 @@ class ResidualReader:
 def _with_residuals(
     function: Callable[..., Any], mean: Array, coefficients: Array, block: Block, weights: Array, basis: Array
 ) -> Any:
-    offsets = weighted_offsets(block, mean, weights)
-    if coefficients.size:
-        offsets -= coefficients @ basis.T
+    block, offsets, roots = sliceable_by_row(block), np.empty(block.shape), np.sqrt(weights)
+    for span in cached_spans(block.shape, least=32):
+        np.multiply(centred(block[span], mean[span, None]), roots, out=offsets[span])
+        if coefficients.size:
+            offsets[span] -= coefficients[span] @ basis.T
     return function(offsets, weights, basis)
 
 

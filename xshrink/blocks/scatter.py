@@ -21,6 +21,7 @@ from xshrink.kernels.design import Design, residuals
 from xshrink.kernels.linear import soft, soft_products
 from xshrink.kernels.sparse import Block
 from xshrink.kernels.spectrum import Spectrum
+from xshrink.kernels.stored import some_rows
 
 
 class Scatter(ABC):
@@ -43,7 +44,7 @@ def scatters(values: Any, classes: Array) -> Callable[[Array, Classes], Scatter]
     if not sums_in_a_task(min(values.shape)):
         return partial(_Blocked, values, classes)
     if values.shape[0] <= values.shape[1]:
-        return partial(_GeneSide, in_columns(values), classes)
+        return partial(_GeneSide, _Products(in_columns(values), classes))
     n = values.shape[1]
     rows = Panels.of(values, partial(residuals, design=Design.of(np.ones(n), np.empty((n, 0)))))
     return partial(_SampleSide, _Grams(rows), classes)
@@ -100,12 +101,35 @@ class _SampleSide(Scatter):
         return centred
 
 
+class _Products:
+    """Genes x genes sums of products within classes. Those of all samples are kept, and a fold's are taken out."""
+
+    def __init__(self, values: Any, classes: Array) -> None:
+        self.values, self.classes = values, classes
+        self._whole: tuple[Array, Array] | None = None
+
+    def __call__(self, train: Array, summary: Classes) -> Array:
+        if self._whole is not None:
+            means, whole = self._whole
+            # What is left of a sum that has mostly cancelled is rounding noise.
+            if ((summary.squares == 0) | (1e4 * summary.squares > whole.diagonal())).all():
+                shifts = (summary.means - means) * np.sqrt(summary.counts)
+                return np.asarray(whole - self._read(means, ~train) - shifts @ shifts.T)
+        products = self._read(summary.means, train)
+        if train.all():
+            self._whole = summary.means, products
+        return products
+
+    def _read(self, means: Array, chosen: Array) -> Array:
+        sums = summarise(self.values, partial(_cross, means), operator.add, None, per_sample=(self.classes, chosen))
+        return np.asarray(sums.get("Correlating"))
+
+
 class _GeneSide(Scatter):
-    def __init__(self, values: Any, classes: Array, train: Array, summary: Classes) -> None:
+    def __init__(self, products: _Products, train: Array, summary: Classes) -> None:
         self.offsets, self.informative = summary.around(summary.shares)[1], _informative(summary)
-        products = summarise(values, partial(_cross, summary.means), operator.add, None, per_sample=(classes, train))
         varying = summary.squares > 0
-        self.matrix = products.get("Correlating") * np.outer(varying, varying) / summary.n
+        self.matrix = products(train, summary) * np.outer(varying, varying) / summary.n
 
     def solve(self, alphas: Array, scale: Array | None) -> Array:
         scale = (np.ones(len(self.matrix)) if scale is None else scale)[:, None]
@@ -175,9 +199,9 @@ def _squares_within(class_means: Array, sums: Array, classes: Array) -> Array:
 
 
 def _soft_products(block: Array, span: slice, weights: Array, thresholds: Array) -> Array:
-    return soft_products(block, np.ones(len(block)), weights[span], thresholds)
+    return soft_products(block, np.zeros(len(block)), np.ones(len(block)), weights[span], thresholds)
 
 
-def _cross(means: Array, block: Block, classes: Array, train: Array) -> Array:
-    within = np.asarray(block[:, np.flatnonzero(train)]) - means[:, classes[train]]
-    return np.asarray(within @ within.T)
+def _cross(means: Array, block: Block, classes: Array, chosen: Array) -> Array:
+    within = np.asarray(some_rows(block.T, np.flatnonzero(chosen))) - means.T[classes[chosen]]
+    return np.asarray(within.T @ within)

@@ -10,6 +10,7 @@ import dask.core
 import dask.threaded
 
 from xshrink.blocks import cluster, threads
+from xshrink.blocks.arrays import TASK_VALUES, is_lazy
 from xshrink.blocks.plan import active_client
 from xshrink.blocks.progress import progress_bar
 
@@ -93,7 +94,7 @@ def compute_blocks(array: Any, label: str) -> list[Any]:
 
 def compute(collection: Any, label: str) -> Any:
     """Compute a small Dask collection, such as a lazy Dataset, with progress. Anything else is returned as it is."""
-    if not dask.is_dask_collection(collection):
+    if not is_lazy(collection):
         return collection
     if active_client() is None:
         with threads.watched(label):
@@ -105,9 +106,16 @@ def compute(collection: Any, label: str) -> Any:
     return collection.compute()
 
 
+def loaded_if_small(values: Any) -> Any:
+    """For a job of several passes: lazy values that are one small block, in memory, where no pass is scheduled."""
+    if not (is_lazy(values) and values.npartitions == 1 and values.size <= TASK_VALUES):
+        return values
+    return compute_blocks(values, "Reading")[0]
+
+
 def in_memory(values: Any) -> Any:
     """A small array that may be lazy, such as an annotation that ``chunk`` made so, without starting a job."""
-    if not dask.is_dask_collection(values):
+    if not is_lazy(values):
         return values
     return values.compute() if active_client() else values.compute(scheduler="synchronous")
 

@@ -35,7 +35,7 @@ def de(
 ) -> None:
     """Test genes for differences between groups, and write them strongest first."""
     from xshrink.blocks.tasks import compute
-    from xshrink.results.export import check_table, write_table
+    from xshrink.results.tables import check_table, write_table
 
     check_table(output, overwrite)
     x = read()

@@ -75,5 +75,5 @@ def q_values(p_values: Array) -> Array:
 
 
 def variable(result: Deferred[Columns], name: str, dim: str | None, count: int, n_genes: int) -> tuple[Any, Any]:
-    values = result.array(itemgetter(name), (count, n_genes))
-    return ("gene", values[0]) if dim is None else ((dim, "gene"), values)
+    dims, shape = (("gene",), (n_genes,)) if dim is None else ((dim, "gene"), (count, n_genes))
+    return dims, result.array(itemgetter(name), shape)

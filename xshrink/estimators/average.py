@@ -91,9 +91,9 @@ def shrink_mean(x: xr.DataArray, group: Any = None, *, shrinkage: float | None =
     labels.check_fraction("shrinkage", shrinkage)
     if group is None:
         result = gene_moments(data.values).then(partial(_shrunk_means, data.genes.index, shrinkage))
-        estimate = "gene", result.array(itemgetter(0), (1, data.n_genes))[0]
+        estimate = "gene", result.array(itemgetter(0), (data.n_genes,))
         scalars = {
-            "shrinkage": ((), result.array(itemgetter(1), (1,))[0]),
+            "shrinkage": ((), result.array(itemgetter(1), ())),
             "target": ((), result.array(itemgetter(2), ())),
         }
         return labels.dataset({"estimate": estimate, **scalars}, data.genes)

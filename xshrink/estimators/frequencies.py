@@ -100,7 +100,7 @@ def entropy(counts: Any, *, dim: Any = None, method: str = "shrinkage", shrinkag
     rows = values.data if len(kept) == len(dims) == 1 else values.data.reshape(-1, math.prod(values.shape[len(kept) :]))
     found = of_rows(partial(estimated_entropy, method=method, shrinkage=shrinkage), rows)
     coords = counts.drop_vars([name for name, c in counts.coords.items() if set(c.dims) & set(dims)]).coords
-    return labels.array(kept, found.array(partial(np.reshape, shape=shape), shape), coords, "entropy")
+    return labels.array(kept, found.array(np.asarray, shape), coords, "entropy")
 
 
 def _checked(counts: Any, dim: Any, shrinkage: float | None) -> tuple[xr.DataArray, list[Hashable]]:

@@ -116,7 +116,7 @@ class Estimator:
     def whole_genes(self) -> WholeGenes:
         """Each gene's random draws follow its label, wherever it stands."""
         names = self.data.genes.index.map(str).to_numpy(object)
-        return WholeGenes(self.data.values, self.adjustment, pd.util.hash_array(names, categorize=False))
+        return WholeGenes(self.data.ready().values, self.adjustment, pd.util.hash_array(names, categorize=False))
 
     def binned(self, genes: WholeGenes) -> tuple[Tiled, Array]:
         """The matrix, and each gene's state."""

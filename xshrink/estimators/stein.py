@@ -14,7 +14,8 @@ from xshrink.blocks.deferred import Deferred, later
 from xshrink.estimators.covariance import ShrunkCovariance
 from xshrink.estimators.vectors import as_array, checked_estimate, main_dim, shaped_like
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.stein import Noise, largest_eigenvalue, stein_estimates
+from xshrink.kernels.spectrum import leading_eigenpair
+from xshrink.kernels.stein import Noise, stein_estimates
 
 
 def james_stein(
@@ -112,13 +113,15 @@ def _with_shrunk_covariance(
     variances, back = covariance.variance().values, np.argsort(order)
     deviations = np.sqrt(variances)[:, None]
 
-    def times(vectors: Array) -> Array:
-        return np.asarray(deviations * covariance.fit().apply_power(covariance.shrinkage, 1, deviations * vectors))
+    def times(vector: Array) -> Array:
+        return np.ravel(
+            deviations * covariance.fit().apply_power(covariance.shrinkage, 1, deviations * vector[:, None])
+        )
 
     def solve(rows: Array) -> Array:
         return np.asarray(covariance.solve(rows.T[back]).values[order].T)
 
-    noise = Noise(solve, variances.sum() / largest_eigenvalue(times, len(order)))
+    noise = Noise(solve, variances.sum() / leading_eigenpair(times, len(order))[0])
     result: tuple[Array, Array, float] = shrinker(values.get("Estimating"), target.get("Estimating"), noise)
     return result
 

@@ -16,14 +16,14 @@ import zarr.codecs
 import zarr.storage
 from dask.base import tokenize
 
-from xshrink.blocks.arrays import as_lazy, is_lazy, is_sparse, unique_name
+from xshrink.blocks.arrays import is_lazy, is_sparse, unique_name
 from xshrink.blocks.location import Location
-from xshrink.blocks.tasks import compute_blocks
+from xshrink.blocks.tasks import compute_blocks, run
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.sparse import Block, SparseBlock, empty_block, is_column_major
 
 _CHUNK_BYTES = 16 * 2**20
-_SPARSE_CHUNK_BYTES = 128 * 2**20  # when dense, as xarray's own arithmetic makes it
+SPARSE_CHUNK_BYTES = 128 * 2**20  # when dense, as xarray's own arithmetic makes it
 _SPARSE_PARTS = ("data", "indices", "indptr")
 CODECS = (zarr.codecs.BloscCodec(cname="lz4", clevel=5, shuffle="shuffle"), zarr.codecs.Crc32cCodec())
 
@@ -105,46 +105,36 @@ class StoredArray:
 def write_blocks(target: StoredArray, values: Any, dims: list[str]) -> dict[str, Any]:
     """Store a dense or sparse array, and return the notes that ``read_blocks`` needs."""
     sparse = is_sparse(values)
-    if not is_lazy(values):
-        values = as_lazy(values, _memory_chunks(values))
-    shape = _chunk_shape(values, _SPARSE_CHUNK_BYTES if sparse else _CHUNK_BYTES)
-    values = values.rechunk(shape, method="tasks")
+    shape = _chunk_shape(values, SPARSE_CHUNK_BYTES if sparse else _CHUNK_BYTES)
     if sparse:
         zarr.create_group(zarr_store(target.location, writable=True))
     else:
         target.create(values.shape, shape, values.dtype, dims)
     write = partial(_write_sparse if sparse else _write_dense, target, shape)
-    meta = np.empty((0,) * values.ndim, object)
-    compute_blocks(da.map_blocks(write, values, meta=meta, name=unique_name("write")), "Saving")
+    if is_lazy(values):
+        blocks, meta = values.rechunk(shape, method="tasks"), np.empty((0,) * values.ndim, object)
+        compute_blocks(da.map_blocks(write, blocks, meta=meta, name=unique_name("write")), "Saving")
+    else:
+        places = np.ndindex(*(-(-size // step) for size, step in zip(values.shape, shape, strict=True)))
+        run(write, [(values[_region(shape, place)], place) for place in places], "Saving", local=True)
     return {"shape": values.shape, "chunks": shape, "dtype": values.dtype.name, "sparse": sparse}
 
 
 def read_blocks(source: StoredArray, notes: dict[str, Any]) -> Any:
     shape, dtype = tuple(notes["shape"]), np.dtype(notes["dtype"])
-    meta = (
-        SparseBlock(scipy.sparse.csr_array((0, 0), dtype=dtype))
-        if notes["sparse"]
-        else np.empty((0,) * len(shape), dtype)
-    )
+    meta = empty_block(dtype, True) if notes["sparse"] else np.empty((0,) * len(shape), dtype)
     read = partial(_read_sparse if notes["sparse"] else _read_dense, source, tuple(notes["chunks"]))
     chunks = da.core.normalize_chunks(tuple(notes["chunks"]), shape)
     name = f"load-{tokenize(str(source.location), source.identity)}"
     return da.map_blocks(read, chunks=chunks, dtype=dtype, meta=meta, name=name)
 
 
-def _memory_chunks(values: Block) -> tuple[int, ...]:
-    by_column = values.matrix.format == "csc" if isinstance(values, SparseBlock) else False
-    outer = 1 if by_column else 0
-    step = max(1, _CHUNK_BYTES * values.shape[outer] // max(1, values.size * values.dtype.itemsize))
-    return tuple(step if axis == outer else -1 for axis in range(values.ndim))
-
-
 def _chunk_shape(values: Any, target: int) -> tuple[int, ...]:
     """Even chunks, cut along the axis that the input is cut along, so that writing needs no transpose."""
-    outer = int(np.argmax(values.numblocks))
-    shape = [max(1, *sizes) for sizes in values.chunks]
-    if shape[outer] * values.nbytes // max(1, values.shape[outer]) <= 4 * target:
-        shape = [max(1, size) for size in values.shape]
+    outer = int(np.argmax(values.numblocks) if is_lazy(values) else is_sparse(values) and is_column_major(values))
+    shape = [max(1, size) for size in values.shape]
+    if is_lazy(values) and max(values.chunks[outer]) * values.nbytes // shape[outer] > 4 * target:
+        shape = [max(1, *sizes) for sizes in values.chunks]
     line = math.prod(shape) // shape[outer] * values.dtype.itemsize
     shape[outer] = max(1, min(values.shape[outer], target // line))
     return tuple(shape)

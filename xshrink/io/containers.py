@@ -14,12 +14,12 @@ import zarr
 from xshrink.blocks.arrays import from_blocks, unique_name
 from xshrink.blocks.location import Location
 from xshrink.extras import require
+from xshrink.io.chunks import SPARSE_CHUNK_BYTES
 from xshrink.io.sources import reading
 from xshrink.kernels.arrays import Array, spans
-from xshrink.kernels.sparse import SparseBlock
+from xshrink.kernels.sparse import SparseBlock, empty_block
 
 _DENSE_BYTES = 32 * 2**20
-_SPARSE_BYTES = 128 * 2**20  # when dense, as xarray's own arithmetic makes it
 
 
 @dataclass(frozen=True)
@@ -86,23 +86,28 @@ def lazy_matrix(container: Container, element: Any, shapes: list[tuple[int, int]
 
 
 def lazy_sparse(matrix: Any) -> Any:
-    """A SciPy matrix as a Dask array of sparse blocks, cut along its major axis, that share its memory."""
+    """A SciPy matrix as a Dask array of sparse blocks, cut along its major axis, that share its memory.
+
+    xarray's own arithmetic then makes one block dense at a time. A matrix of only one block needs no Dask for that.
+    """
     if matrix.format == "csc":
         return lazy_sparse(matrix.T).T
     matrix = matrix.tocsr()
     cuts = list(_sparse_spans(matrix.shape[0], matrix.shape[1], matrix.dtype))
+    if len(cuts) == 1:
+        return SparseBlock(matrix)
     pointers = [matrix.indptr[span.start : span.stop + 1] for span in cuts]
     views = [(matrix.data[p[0] : p[-1]], matrix.indices[p[0] : p[-1]], p) for p in pointers]
     return _in_blocks(partial(_sparse_block, matrix.shape[1]), cuts, matrix.shape[1], matrix.dtype, views)
 
 
 def _sparse_spans(length: int, width: int, dtype: np.dtype[Any]) -> Iterator[slice]:
-    return spans(length, max(1, _SPARSE_BYTES // (width * max(4, dtype.itemsize))))
+    return spans(length, max(1, SPARSE_CHUNK_BYTES // (width * max(4, dtype.itemsize))))
 
 
 def _in_blocks(make: Any, cuts: list[slice], width: int, dtype: np.dtype[Any], items: Any = None) -> Any:
     chunks = (tuple(span.stop - span.start for span in cuts), (width,))
-    return from_blocks(make, items or cuts, chunks, SparseBlock(scipy.sparse.csr_array((0, 0), dtype=dtype)))
+    return from_blocks(make, items or cuts, chunks, empty_block(dtype, sparse=True))
 
 
 def _sparse_block(width: int, parts: tuple[Array, Array, Array]) -> SparseBlock:

@@ -155,6 +155,12 @@ def cells(text: str, separator: str) -> list[str]:
         row = next(csv.reader([text], delimiter=separator, skipinitialspace=True))
     else:
         row = text.split(None if separator == " " else separator)
+    return cleaned(row)
+
+
+def cleaned(row: list[str]) -> list[str]:
+    """``clean`` of each cell."""
+    text = "".join(row)
     return list(map(str.strip if text.isascii() and "\0" not in text else clean, row))
 
 

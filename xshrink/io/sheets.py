@@ -14,7 +14,7 @@ from xshrink.io.columns import MISSING, is_numeric, names_rows, typed
 from xshrink.io.lines import (
     FormatError,
     cells,
-    clean,
+    cleaned,
     header_places,
     is_comment,
     open_lines,
@@ -28,12 +28,14 @@ from xshrink.labels import examples
 _MOST_GROUPS = 50
 
 
-def as_text(labels: Iterable[Any]) -> list[str]:
-    """Labels as they would stand in a file, so that 7, 7.0 and " 7" match."""
-    return [
-        clean(label) if isinstance(label, str) else "" if pd.isna(label) is True else str(label).removesuffix(".0")
-        for label in labels
-    ]
+def as_text(labels: Any) -> list[str]:
+    """An array or column of labels as they would stand in a file, so that 7, 7.0 and " 7" match."""
+    items = labels.tolist() if labels.dtype == object else labels
+    return cleaned([label if isinstance(label, str) else _number_text(label) for label in items])
+
+
+def _number_text(label: Any) -> str:
+    return "" if pd.isna(label) is True else str(label).removesuffix(".0")
 
 
 def _as_r_name(label: str) -> str:

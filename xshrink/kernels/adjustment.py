@@ -49,7 +49,7 @@ class Adjustment:
     def scores(self, block: Block, seeds: Array) -> Array:
         """Values that order each gene's samples apart from the covariates; ``seeds`` break its ties."""
         scores = np.empty(block.shape, np.float32)
-        for part in cached_spans(*block.shape):
+        for part in cached_spans(block.shape):
             scores[part, self.order] = self._scores(np.asarray(block[part], np.float64)[:, self.order], seeds[part])
         return scores
 

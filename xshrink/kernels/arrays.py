@@ -53,9 +53,9 @@ def spans(length: int, step: int) -> Iterator[slice]:
     return (slice(start, min(start + step, length)) for start in range(0, length, step))
 
 
-def cached_spans(length: int, width: int, least: int = 1) -> Iterator[slice]:
-    """Slices of lines of this width, so few at a time that they and their temporaries stay in cache."""
-    return spans(length, max(least, _CACHED_VALUES // max(1, width)))
+def cached_spans(shape: tuple[int, ...], least: int = 1) -> Iterator[slice]:
+    """Slices of the rows of such a matrix, so few at a time that they and their temporaries stay in cache."""
+    return spans(shape[0], max(least, _CACHED_VALUES // max(1, shape[1])))
 
 
 def grouped(keys: Array) -> Iterator[tuple[int, Array]]:

@@ -8,7 +8,7 @@ import numpy as np
 
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import Design
-from xshrink.kernels.linear import centred_products, centred_tiles, soft_products
+from xshrink.kernels.linear import centred_products, soft_products
 from xshrink.kernels.moments import Moments
 from xshrink.kernels.sparse import Block
 
@@ -108,7 +108,5 @@ def _listed_products(block: Block, operand: Array) -> Array:
 
 
 def _soft_products(thresholds: Array, block: Block, operand: Array) -> Array:
-    scale, weights = np.ascontiguousarray(operand[:, 1]), np.ascontiguousarray(operand[:, 2:])
-    tiles = centred_tiles(block, operand[:, 0])
-    products = np.concatenate([soft_products(tile, scale, weights, np.concatenate(thresholds)) for tile in tiles], -1)
+    products = soft_products(block, operand[:, 0], operand[:, 1], operand[:, 2:], np.concatenate(thresholds))
     return products.reshape(*thresholds.shape, -1).transpose(3, 0, 2, 1).reshape(block.shape[1], -1)

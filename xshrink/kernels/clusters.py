@@ -7,15 +7,15 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from xshrink.kernels.arrays import Array, compiled, total
+from xshrink.kernels.arrays import Array, cached_spans, compiled, total
 from xshrink.kernels.design import inverse_root, row_squares
 from xshrink.kernels.shrinkage import correlation_intensity, shrunk_variances
+from xshrink.kernels.spectrum import leading_eigenpair
 
 LEAST_SHRINKAGE = 1e-8  # residuals of one degree of freedom give an estimate of 0, and no inverse
 FEWEST = 3  # members, below which no shrinkage intensity can be estimated
 _SINGULAR = 1e-10  # a feature that has no more of its variance left, given the others, depends on them
 SMALL = 64  # up to this size, all eigenvalues cost less than an iteration for one
-_SETTLED = 1e-6  # the relative residual at which to stop; an eigenvalue's error is about its square
 
 Pieces = Callable[[], Iterable[Array]]
 
@@ -77,7 +77,7 @@ def _dense_shape(mean: Array, matrix: Array, root: Array, offset: Array, start: 
     if len(mean) <= SMALL:
         largest, axis = np.linalg.eigvalsh(matrix)[-1], None
     else:
-        largest, axis = _leading(partial(_symmetric_times, matrix), len(mean), start)
+        largest, axis = leading_eigenpair(partial(_symmetric_times, matrix), len(mean), start)
     return Shape(mean, matrix.trace() / largest, whitened @ whitened, axis)
 
 
@@ -86,21 +86,22 @@ def wide_shape(residuals: Pieces, mean: Array, count: int, start: Array | None) 
 
     V is then singular, so it is the shrinkage covariance: a diagonal plus a low rank.
     """
-    gram, powers = np.zeros((count, count)), []
+    gram, powers, ends = np.zeros((count, count)), [], [0]
     for piece in residuals():
-        squares = row_squares(piece)
-        unit = piece * inverse_root(squares)[:, None]
-        gram += unit.T @ unit
-        powers.append((squares, row_squares(np.square(piece, out=unit))))
+        ends.append(ends[-1] + len(piece))
+        for span in cached_spans(piece.shape, least=512):
+            squares = row_squares(piece[span])
+            unit = piece[span] * inverse_root(squares)[:, None]
+            gram += unit.T @ unit
+            powers.append((squares, row_squares(np.square(piece[span], out=unit))))
     squares, fourths = map(np.concatenate, zip(*powers, strict=True))
     if not squares.any():
         return Shape(mean)
     scale, variances = inverse_root(squares), _variances(squares, fourths, count)
     shrinkage = _intensity(gram, np.sum(gram.diagonal() ** 2), squares, fourths, count)
-    ends = np.cumsum([len(part) for part, _ in powers])[:-1]
 
     def to_members(vector: Array) -> Array:
-        return total(part @ piece for part, piece in zip(np.split(vector, ends), residuals(), strict=True))
+        return total(part @ piece for part, piece in zip(np.split(vector, ends[1:-1]), residuals(), strict=True))
 
     standardised, ridge = mean * inverse_root(variances), np.where(squares > 0, shrinkage, 1)
     along = to_members(standardised * scale)
@@ -112,7 +113,7 @@ def wide_shape(residuals: Pieces, mean: Array, count: int, start: Array | None) 
         members = to_members(gain * vector)
         return np.asarray(diagonal * vector + gain * np.concatenate([piece @ members for piece in residuals()]))
 
-    largest, axis = (variances.max(), None) if shrinkage == 1 else _leading(times, len(mean), start)
+    largest, axis = (variances.max(), None) if shrinkage == 1 else leading_eigenpair(times, len(mean), start)
     return Shape(mean, variances.sum() / largest, distance, axis)
 
 
@@ -124,31 +125,6 @@ def _intensity(gram: Array, sample_fourths: float, squares: Array, fourths: Arra
     """Schäfer and Strimmer's intensity for correlations, from either Gram matrix of the unit-length residuals."""
     varying, fourth = int(np.count_nonzero(squares)), count * (sample_fourths - fourths @ inverse_root(squares) ** 4)
     return max(correlation_intensity(varying, float(np.vdot(gram, gram)), fourth, 1 / (count - 1)), LEAST_SHRINKAGE)
-
-
-def _leading(times: Callable[[Array], Array], size: int, start: Array | None) -> tuple[float, Array]:
-    """The largest eigenvalue and its vector by Lanczos's method, which unlike ARPACK stops as soon as it can."""
-    vector = np.random.default_rng(0).normal(size=size)
-    if start is not None:  # a trace of every direction remains, in case another has taken the lead
-        vector = start + vector * (0.01 / np.sqrt(size))
-    basis = np.empty((min(size, max(20, min(100, 2**21 // size))), size))
-    while True:
-        diagonal, beside = np.zeros(len(basis)), np.zeros(len(basis))
-        basis[0] = vector / np.sqrt(vector @ vector)
-        for step in range(1, len(basis) + 1):
-            vector = times(basis[step - 1])
-            diagonal[step - 1] = vector @ basis[step - 1]
-            vector -= beside[step - 2] * basis[step - 2] if step > 1 else 0
-            vector -= diagonal[step - 1] * basis[step - 1]
-            vector -= (basis[:step] @ vector) @ basis[:step]
-            length = beside[step - 1] = np.sqrt(vector @ vector)
-            if step % 4 == 0 or step == len(basis) or length <= _SETTLED * diagonal[0]:
-                values, vectors, _ = scipy.linalg.lapack.dstev(diagonal[:step], beside[: max(1, step - 1)])
-                if length * abs(vectors[-1, -1]) <= _SETTLED * values[-1]:
-                    return values[-1], vectors[:, -1] @ basis[:step]
-            if step < len(basis):
-                basis[step] = vector / length
-        vector = vectors[:, -1] @ basis
 
 
 @compiled

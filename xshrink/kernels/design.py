@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from xshrink.kernels.arrays import Array, compiled, frozen
-from xshrink.kernels.sparse import Block
+from xshrink.kernels.sparse import Block, centred, sliceable_by_row
 
 # A gene whose residuals are this small beside its spread is a function of the covariates, so constant.
 EXPLAINED = 1e-24
@@ -45,27 +45,22 @@ class Design:
         return round(self.retained / self.concentration, 9)
 
 
-def weighted_offsets(block: Block, origin: Array, weights: Array) -> Array:
-    """Each gene less its ``origin``, times the root of the weights."""
-    with np.errstate(invalid="ignore"):
-        offsets: Array = np.subtract(np.asarray(block), origin[:, None], dtype=np.float64, order="C")
-        offsets *= np.sqrt(weights)
-    return offsets
-
-
 def residuals(block: Block, design: Design) -> Array:
     """Weighted residuals of whole genes: exactly 0 for a constant gene, not finite where a value is not."""
-    block = np.asarray(block)
-    offsets = weighted_offsets(block, block[:, 0], design.weights)
-    _project_out(offsets, frozen(design.basis.T))
+    block = np.asarray(sliceable_by_row(block))
+    offsets = centred(block, block[:, :1])
+    _project_out(offsets, np.sqrt(design.weights), frozen(design.basis.T))
     return offsets
 
 
 @compiled
-def _project_out(rows: Array, directions: Array) -> None:
-    for row in rows:
-        explained = 0.0
-        for direction in directions:
+def _project_out(rows: Array, roots: Array, directions: Array) -> None:
+    for gene in range(len(rows)):
+        row, explained = rows[gene], 0.0
+        for k in range(len(row)):
+            row[k] *= roots[k]
+        for place in range(len(directions)):
+            direction = directions[place]
             coefficient = dot(row, direction)
             explained += coefficient * coefficient
             for k in range(len(row)):

@@ -45,7 +45,7 @@ def shrunk_frequencies(
 def estimated_entropy(block: Block, method: str, shrinkage: float | None = None) -> Array:
     """Each row's entropy in nats. Without any count, only the methods with a prior or a target have an answer."""
     block = sliceable_by_row(block)
-    parts = cached_spans(len(block), stored_values(block).size // max(1, len(block)))
+    parts = cached_spans((len(block), stored_values(block).size // max(1, len(block))))
     return np.concatenate([np.empty(0), *(_entropy(block[part], method, shrinkage) for part in parts)])
 
 

@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen, spans
+from xshrink.kernels.arrays import Array, cached_spans, compiled, frozen
 from xshrink.kernels.design import EXPLAINED
 from xshrink.kernels.moderation import Spread
 from xshrink.kernels.moments import Moments, block_moments, moved
-from xshrink.kernels.sparse import Block, sliceable_by_row
+from xshrink.kernels.sparse import Block, centred, sliceable_by_row
 
-TILE = 2**17  # values fitted at once, which stay in cache
 _DEPENDENT = 1e-9  # a singular value this small, among columns of unit length, is rounding
 
 
@@ -87,19 +86,20 @@ class Projection:
     def __post_init__(self) -> None:
         self.df = self.weights.sum() - np.count_nonzero(self.level_sizes) - len(self.directions)
         self.constant = self.directions @ self.weights  # the coordinates of a gene that is 1 everywhere
+        self._empty = np.flatnonzero(self.weights == 0)
         absorbs = self.model.levels is not None
         self.has_intercept = absorbs or self.weights @ (1 - self.constant @ self.directions) ** 2 < _DEPENDENT
 
-    def fit(self, means: Array, overall: Moments, within: Sequence[Array] = ()) -> Fit:
-        """Genes x cells of means and, if cells hold several samples, of m2, m3 and m4 within them."""
-        residuals = np.subtract(means, self.origin(overall)[:, None], dtype=np.float64, order="C")
-        residuals[:, self.weights == 0] = 0
+    def measure(self, means: Array, origin: Array, within: Sequence[Array] = ()) -> tuple[Array, Array]:
+        """What ``finish`` takes, from genes x cells of means and, for cells of several samples, of m2, m3 and m4."""
+        residuals = centred(means, origin[:, None])
+        residuals[:, self._empty] = 0
         weights = frozen(self.weights)
         if self.model.levels is not None:
             _subtract_level_means(residuals, frozen(self.model.levels, np.uint32), weights, self.level_sizes)
         coordinates = (residuals * weights if within else residuals) @ self.directions.T
         residuals -= coordinates @ self.directions
-        return self.finish(coordinates, residual_powers(residuals, weights, within), overall)
+        return coordinates, residual_powers(residuals, weights, within)
 
     def origin(self, overall: Moments) -> Array:
         """What is taken from each gene first, so that an offset does no harm."""
@@ -128,7 +128,7 @@ def fit_block(block: Block, model: Model, overall: Moments) -> list[Fit]:
     sizes, used = model.sizes, np.flatnonzero(model.cells >= 0)
 
     def tiles() -> Iterator[tuple[slice, Array, Array | None, Sequence[Array]]]:
-        for span in spans(len(block), max(1, TILE // len(sizes))):
+        for span in cached_spans((len(block), len(sizes))):
             if len(sizes) < len(used):
                 yield span, *_by_gene(block_moments(block[span], model.cells, np.ones(block.shape[1]), len(sizes)))
                 continue
@@ -171,17 +171,21 @@ def _fit_tiles(
     overall: Moments,
 ) -> Fit:
     """Fit each tile as if it were complete, then once more for each pattern of gaps."""
-    fits = []
-    for span, means, counts, within in tiles:
-        genes = Moments(*(field[span] for field in overall))
-        with np.errstate(invalid="ignore", over="ignore"):  # infinite values are refused afterwards
-            fits.append(fit := complete.fit(means, genes, within))
+    origin, measured, with_gaps = complete.origin(overall), [], []
+    with np.errstate(invalid="ignore", over="ignore"):  # infinite values are refused afterwards
+        for span, means, counts, within in tiles:
+            measured.append(complete.measure(means, origin[span], within))
             for rows, weights in _gaps(counts, complete.weights):
-                some = Moments(*(field[rows] for field in genes))
-                part = complete.model.projection(side, weights).fit(means[rows], some, [w[rows] for w in within])
-                for field, values in zip(fit, part, strict=True):
-                    field[..., rows] = values
-    return join_fits(fits)
+                genes, own = np.add(rows, span.start or 0), complete.model.projection(side, weights)
+                some = Moments(*(field[genes] for field in overall))
+                found = own.measure(means[rows], own.origin(some), [sums[rows] for sums in within])
+                with_gaps.append((genes, own.finish(*found, some)))
+        coordinates, powers = zip(*measured, strict=True)
+        fit = complete.finish(np.vstack(coordinates), np.hstack(powers), overall)
+    for genes, part in with_gaps:
+        for field, values in zip(fit, part, strict=True):
+            field[..., genes] = values
+    return fit
 
 
 def _gaps(counts: Array | None, sizes: Array) -> Iterator[tuple[list[int], Array]]:

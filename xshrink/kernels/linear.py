@@ -4,19 +4,19 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen, spans
+from xshrink.kernels.arrays import Array, cached_spans, compiled, floating, frozen
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.sparse import Block, SparseBlock, sliceable_by_row
+from xshrink.kernels.stored import stored_arrays
 
-_TILE = 2**18  # values that are centred at once, so that they are still in cache for the product
 _GENE_RUN = 32
 
 
 def centred_tiles(block: Block, centre: Array) -> Iterator[Array]:
-    """Genes x samples less ``centre``, as dense float64, a few samples at a time."""
-    block = sliceable_by_row(block.T).T
-    for span in spans(block.shape[1], max(32, _TILE // max(1, len(block)))):
-        yield np.subtract(np.asarray(block[:, span]), centre[:, None], dtype=np.float64)
+    """Genes x samples less ``centre``, as dense float64 in either order, a few samples at a time."""
+    block = sliceable_by_row(block.T)
+    for span in cached_spans(block.shape, least=32):
+        yield np.subtract(np.asarray(block[span]).T, centre[:, None], dtype=np.float64)
 
 
 def centred_products(block: Block, centre: Array, weights: Array) -> Array:
@@ -39,14 +39,23 @@ def survives(size: Array, threshold: Array | float) -> Array:
     return size > threshold * (1 + TIE)
 
 
-def soft_products(block: Array, scale: Array, weights: Array, thresholds: Array) -> Array:
-    """``(scale * soft(weights[:, c], thresholds[c, t])) @ block`` for every c and t, as (c, t, sample).
+def soft_products(block: Block, centre: Array, scale: Array, weights: Array, thresholds: Array) -> Array:
+    """``(scale * soft(weights[:, c], thresholds[c, t])) @ (block - centre)`` for every c and t, as (c, t, sample).
 
     Each row of ``thresholds`` rises. The product is linear in the threshold between two genes' weights, so a gene
     is added once, at the last threshold that it survives, and the path costs no more than two thresholds would.
     """
-    sums = np.zeros((*thresholds.shape, 2, block.shape[1]))
-    _sum_by_last_threshold(frozen(block), frozen(scale), frozen(weights), frozen(thresholds, np.float64), sums)
+    scale, weights = frozen(scale), frozen(weights)
+    lasts = _last_thresholds(weights, frozen(thresholds, np.float64))
+    dense = np.zeros((len(block), 1)) if isinstance(block, SparseBlock) else block
+    sums = np.zeros((*thresholds.shape, 2, dense.shape[1]))
+    for span in cached_spans(dense.shape, least=_GENE_RUN):
+        _add_dense(frozen(floating(dense[span])), frozen(centre[span]), scale[span], weights[span], lasts[span], sums)
+    if isinstance(block, SparseBlock):  # each sample is one of zeros, and its stored values
+        stored = np.zeros((block.shape[1], *thresholds.shape, 2))
+        data, genes, starts, _ = stored_arrays(SparseBlock.unchecked(block.matrix.tocsc()))
+        _add_stored(data, genes, starts, scale, weights, lasts, stored)
+        sums = np.add(sums, np.moveaxis(stored, 0, -1), order="C")
     for step in range(thresholds.shape[1] - 1, 0, -1):
         sums[:, step - 1] += sums[:, step]
     return sums[:, :, 0] - thresholds[:, :, None] * sums[:, :, 1]
@@ -61,27 +70,64 @@ def soft_squares(scale: Array, weights: Array, thresholds: Array) -> Array:
 
 def first_best(scores: Array) -> Array:
     """Where the largest score is along the last axis; of scores within rounding of it, the first."""
-    best = scores.max(axis=-1, keepdims=True)
-    places: Array = (scores >= best - TIE * np.maximum(1, np.abs(best))).argmax(axis=-1)
+    return _first_best(frozen(scores, np.float64).reshape(-1, scores.shape[-1])).reshape(scores.shape[:-1])[()]
+
+
+@compiled
+def _first_best(scores: Array) -> Array:
+    places = np.zeros(len(scores), np.int64)
+    for row in range(len(scores)):
+        best = -np.inf
+        for k in range(scores.shape[1]):
+            best = max(best, scores[row, k])
+        for k in range(scores.shape[1] - 1, -1, -1):
+            places[row] = k if scores[row, k] >= best - TIE * max(1.0, abs(best)) else places[row]
     return places
 
 
 @compiled
-def _sum_by_last_threshold(block: Array, scale: Array, weights: Array, thresholds: Array, sums: Array) -> None:
-    for start in range(0, len(block), _GENE_RUN):
+def _last_thresholds(weights: Array, thresholds: Array) -> Array:
+    """The last threshold that each weight survives, or -1."""
+    lasts = np.empty(weights.shape, np.int32)
+    for gene in range(len(weights)):
         for column in range(weights.shape[1]):
-            for gene in range(start, min(start + _GENE_RUN, len(block))):
-                weight, last = weights[gene, column], -1
-                while last + 1 < thresholds.shape[1] and abs(weight) > thresholds[column, last + 1]:
-                    last += 1
-                if last < 0:
-                    continue
-                whole, sign = weight * scale[gene], np.sign(weight) * scale[gene]
-                for k in range(block.shape[1]):
-                    sums[column, last, 0, k] += whole * block[gene, k]
-                if thresholds[column, last] > 0:
+            size, survived = abs(weights[gene, column]), 0
+            for step in range(thresholds.shape[1]):
+                survived += size > thresholds[column, step]
+            lasts[gene, column] = survived - 1
+    return lasts
+
+
+@compiled
+def _add_dense(block: Array, centre: Array, scale: Array, weights: Array, lasts: Array, sums: Array) -> None:
+    offsets = np.empty((_GENE_RUN, block.shape[1]))
+    for start in range(0, len(block), _GENE_RUN):
+        stop = min(start + _GENE_RUN, len(block))
+        for gene in range(start, stop):
+            for k in range(block.shape[1]):
+                offsets[gene - start, k] = block[gene, k] - centre[gene]
+        for column in range(weights.shape[1]):
+            for gene in range(start, stop):
+                last, weight = lasts[gene, column], weights[gene, column]
+                if last >= 0:
+                    whole, sign = weight * scale[gene], np.sign(weight) * scale[gene]
                     for k in range(block.shape[1]):
-                        sums[column, last, 1, k] += sign * block[gene, k]
+                        sums[column, last, 0, k] += whole * offsets[gene - start, k]
+                        sums[column, last, 1, k] += sign * offsets[gene - start, k]
+
+
+@compiled
+def _add_stored(
+    data: Array, genes: Array, starts: Array, scale: Array, weights: Array, lasts: Array, sums: Array
+) -> None:
+    for sample in range(len(sums)):
+        for k in range(np.uint64(starts[sample]), np.uint64(starts[sample + 1])):
+            gene, value = genes[k], data[k] * scale[genes[k]]
+            for column in range(weights.shape[1]):
+                last = lasts[gene, column]
+                if last >= 0:
+                    sums[sample, column, np.uint32(last), 0] += value * weights[gene, column]
+                    sums[sample, column, np.uint32(last), 1] += value if weights[gene, column] > 0 else -value
 
 
 @compiled

@@ -31,7 +31,7 @@ class Rows(NamedTuple):
 
 def compact_rows(block: Block) -> Iterator[Rows]:
     if not isinstance(block, SparseBlock):
-        yield from (Rows(span, frozen(floating(block[span]))) for span in cached_spans(*block.shape))
+        yield from (Rows(span, frozen(floating(block[span]))) for span in cached_spans(block.shape))
         return
     matrix = block.matrix.tocsr()
     for row, (start, stop) in enumerate(zip(matrix.indptr[:-1], matrix.indptr[1:], strict=True)):

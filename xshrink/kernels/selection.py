@@ -1,6 +1,6 @@
 """Choosing and ordering pairs by strength. Ties follow ``rank``, each gene's place among the sorted labels."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -34,12 +34,16 @@ def _label_keys(pairs: Pairs, rank: Array) -> Array:
 
 def strongest_first(pairs: Pairs, rank: Array, tie: float) -> Array:
     """The order of the pairs by falling strength."""
-    strength = np.abs(pairs.value)
-    order = np.argsort(-strength)
-    steps = -np.diff(strength[order], prepend=np.inf, append=-np.inf) > tie
+    return falling(np.abs(pairs.value), lambda among: _label_keys(pairs.take(among), rank), tie)
+
+
+def falling(values: Array, keys_of: Callable[[Array], Array], tie: float) -> Array:
+    """Positions by falling value. Those that are tied follow ``keys_of(positions)``."""
+    order = np.argsort(-values)
+    steps = -np.diff(values[order], prepend=np.inf, append=-np.inf) > tie
     tied = np.flatnonzero(~(steps[:-1] & steps[1:]))
     among = order[tied]
-    order[tied] = among[np.lexsort((_label_keys(pairs.take(among), rank), np.cumsum(steps[:-1])[tied]))]
+    order[tied] = among[np.lexsort((keys_of(among), np.cumsum(steps[:-1])[tied]))]
     return order
 
 

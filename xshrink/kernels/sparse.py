@@ -1,6 +1,8 @@
-"""Sparse blocks that are safe inside a DataArray."""
+"""Sparse blocks that are safe inside a DataArray, and what dense and sparse blocks do alike."""
 
+import copy
 from collections.abc import Callable
+from functools import lru_cache
 from typing import Any
 
 import numpy as np
@@ -8,7 +10,9 @@ import scipy.sparse
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from xshrink.kernels.arrays import Array
+from xshrink.kernels.arrays import Array, spans
+
+_STRIP = 256  # columns that are transposed together, and so stay in cache
 
 
 class SparseBlock(NDArrayOperatorsMixin):
@@ -37,7 +41,7 @@ class SparseBlock(NDArrayOperatorsMixin):
     @classmethod
     def sharing(cls, format: str, data: Array, indices: Array, starts: Array, shape: tuple[int, ...]) -> "SparseBlock":
         """As ``unchecked``, from its arrays. SciPy's constructor would copy any that is a small part of another."""
-        matrix = (scipy.sparse.csc_array if format == "csc" else scipy.sparse.csr_array)(shape, dtype=data.dtype)
+        matrix = copy.copy(_blank(format, shape))
         matrix.data, matrix.indices, matrix.indptr = data, indices, starts.astype(indices.dtype, copy=False)
         return cls.unchecked(matrix)
 
@@ -169,9 +173,25 @@ def stored_values(block: Block) -> Array:
     return np.asarray(block.matrix.data) if isinstance(block, SparseBlock) else block
 
 
+def centred(block: Block, origin: Array) -> Array:
+    """``block - origin`` as a new dense C-ordered float64 array."""
+    dense, result = np.asarray(sliceable_by_row(block)), np.empty(block.shape)
+    origin = np.broadcast_to(origin, block.shape)
+    with np.errstate(invalid="ignore"):  # values that are not finite are refused once their genes are known
+        for span in spans(block.shape[1], _STRIP if is_column_major(dense) else max(1, block.shape[1])):
+            np.subtract(dense[:, span], origin[:, span], out=result[:, span], dtype=np.float64)
+    return result
+
+
 def empty_block(dtype: DTypeLike, sparse: bool) -> Block:
     """What Dask takes as the description of an array's blocks."""
     return SparseBlock(scipy.sparse.csr_array((0, 0), dtype=dtype)) if sparse else np.empty((0, 0), dtype)
+
+
+@lru_cache(maxsize=16)
+def _blank(format: str, shape: tuple[int, ...]) -> Any:
+    """Making one costs more than most slices do."""
+    return (scipy.sparse.csc_array if format == "csc" else scipy.sparse.csr_array)(shape)
 
 
 def _densified(value: Any) -> Any:

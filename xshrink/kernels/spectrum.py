@@ -1,11 +1,15 @@
-"""Powers of a shrunken correlation matrix, from the eigenvalues of the unshrunken one."""
+"""Eigenvalues, and the powers of a shrunken correlation matrix that follow from them."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
 import scipy.linalg
 
 from xshrink.kernels.arrays import Array
+
+_KRYLOV = 12  # products between checks; most searches need no more
+_SETTLED = 1e-6  # the relative residual at which to stop; an eigenvalue's error is about its square
 
 
 class Spectrum(NamedTuple):
@@ -23,6 +27,21 @@ class Spectrum(NamedTuple):
     def above(self, floor: float, most: int) -> "Spectrum":
         count = min(most, int((self.values > floor).sum()))
         return Spectrum(self.values[:count], self.vectors[:, :count])
+
+
+def leading_eigenpair(times: Callable[[Array], Array], size: int, start: Array | None = None) -> tuple[float, Array]:
+    """The largest eigenvalue and its vector, of a symmetric matrix known only by its products with vectors."""
+    from scipy.sparse.linalg import LinearOperator, eigsh
+
+    if size <= _KRYLOV:
+        values, vectors = Spectrum.of(np.array([times(unit) for unit in np.eye(size)]))
+        return float(values[0]), vectors[:, 0]
+    vector = np.random.default_rng(0).normal(size=size)
+    if start is not None:  # a trace of every direction remains, in case another has taken the lead
+        vector = start + vector * (0.01 / np.sqrt(size))
+    operator = LinearOperator((size, size), times, dtype=np.float64)
+    values, vectors = eigsh(operator, 1, which="LA", v0=vector, ncv=_KRYLOV, tol=_SETTLED)
+    return float(values[0]), vectors[:, 0]
 
 
 def low_rank_gain(shrinkage: float, power: float, values: Array) -> Array:

@@ -72,16 +72,5 @@ def stein_estimates(
     return blend(values, target, shrinkage[..., None]), shrinkage, noise.effective_dimension
 
 
-def largest_eigenvalue(times: Callable[[Array], Array], size: int) -> float:
-    """Of a symmetric matrix known only by its products with columns."""
-    if size <= 32:
-        return float(np.linalg.eigvalsh(times(np.eye(size)))[-1])
-    from scipy.sparse.linalg import LinearOperator, eigsh
-
-    operator = LinearOperator((size, size), lambda vector: times(vector.reshape(size, 1)), dtype=np.float64)
-    start = np.random.default_rng(0).normal(size=size)
-    return float(eigsh(operator, 1, which="LA", v0=start, tol=1e-10, return_eigenvectors=False)[0])
-
-
 def _times_inverse(values: Array, vectors: Array, rows: Array) -> Array:
     return np.asarray(rows @ vectors / values @ vectors.T)

@@ -23,8 +23,8 @@ def along_stored(block: Block, values: Array, axis: int) -> Array:
     return np.asarray(values.take(block.matrix.indices))
 
 
-def some_genes(block: Block, rows: Array) -> Block:
-    """The genes at these sorted positions. Indexing is several times slower on data stored by sample."""
+def some_rows(block: Block, rows: Array) -> Block:
+    """The rows at these sorted positions. Indexing is several times slower on data stored by column."""
     if not isinstance(block, SparseBlock):
         return block.T.take(rows, axis=1).T if block.flags.f_contiguous else block[rows]
     matrix = block.matrix

@@ -50,6 +50,12 @@ def samples_by_bin(codes: Array, sizes: Array, n: int) -> tuple[Array, Array]:
         for b in range(1, sizes.shape[1]):
             place[b] = ends[gene, b - 1]
         row = codes[gene]
+        if 4 * sizes[gene, 0] > 3 * n:  # unless the branch is easy to predict
+            for s in range(n):
+                if row[s]:
+                    samples[place[row[s]]] = s
+                    place[row[s]] += np.uint64(1)
+            continue
         for s in range(n):
             code = row[s]
             samples[place[code]] = s

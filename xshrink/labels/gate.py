@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
-from xshrink.blocks.tasks import in_memory
+from xshrink.blocks.mapping import take_rows
+from xshrink.blocks.tasks import in_memory, loaded_if_small
 from xshrink.kernels.arrays import Array
 from xshrink.labels.checks import examples
 
@@ -39,7 +40,11 @@ class Expression:
         """Only the samples that a mask marks."""
         if keep.all():
             return self
-        return replace(self, values=self.values[:, np.flatnonzero(keep)], samples=self.samples[keep])
+        return replace(self, values=take_rows(self.values.T, np.flatnonzero(keep)).T, samples=self.samples[keep])
+
+    def ready(self) -> "Expression":
+        """For a call that computes in several passes; see ``loaded_if_small``."""
+        return replace(self, values=loaded_if_small(self.values))
 
     def to_xarray(self, like: xr.DataArray | None = None) -> xr.DataArray:
         """Labelled as genes x samples, with the name, the attributes and the scalars of ``like``."""

@@ -67,8 +67,8 @@ class Model(BaseEstimator):  # type: ignore[misc]
             if hasattr(self, name):
                 delattr(self, name)
         if not isinstance(x, xr.DataArray):
-            return self._plain(x, reset=True)
-        data = labels.expression(x)
+            return self._plain(x, reset=True).ready()
+        data = labels.expression(x).ready()
         self.n_features_in_ = data.n_genes if features == "gene" else data.n_samples
         return data
 

@@ -20,6 +20,7 @@ from xshrink.kernels.arrays import Array
 from xshrink.kernels.classes import Classes, Path, Rule
 from xshrink.kernels.linear import centred_products, first_best
 from xshrink.kernels.measure import TIE
+from xshrink.kernels.selection import falling
 from xshrink.models.base import Learned, Model, refuse_incomplete
 from xshrink.models.splits import assign_folds, class_codes, sample_values
 from xshrink.models.tuning import TALLIED, error_curve
@@ -181,7 +182,4 @@ class LinearClassifier(ClassifierMixin, Model, ABC):  # type: ignore[misc]
 
 def ranked(importance: Array, rank: Array) -> Array:
     """Positions by falling importance. Values within rounding of each other follow ``rank``."""
-    order = np.argsort(-importance, kind="stable")
-    falling = importance[order]
-    levels = np.cumsum(np.diff(falling, prepend=falling[0]) < -TIE * falling[0])
-    return order[np.lexsort((rank[order], levels))]
+    return falling(importance, rank.take, TIE * importance.max())

@@ -54,7 +54,7 @@ def class_codes(x: Any, samples: pd.DataFrame, y: Any) -> tuple[Array, Array]:
             "A classifier requires y to be passed, but the target y is None. "
             "Give each sample's class or, with a DataArray, the name of the annotation that holds it."
         )
-    names, codes = np.unique(sample_values(x, samples, y, "y"), return_inverse=True)
+    codes, names = pd.factorize(sample_values(x, samples, y, "y"), sort=True)
     if names.dtype.kind == "f" and type_of_target(names[:20], input_name="y") == "continuous":
         raise ValueError(f"Unknown label type: y must hold classes, but is continuous: {labels.examples(names)}.")
     if len(names) < 2:
@@ -70,7 +70,7 @@ def class_codes(x: Any, samples: pd.DataFrame, y: Any) -> tuple[Array, Array]:
 def assign_folds(cv: Any, samples: pd.DataFrame, classes: Array, groups: Array | None, random_state: Any) -> Array:
     """The fold that holds out each sample. Samples are dealt in the order of their sorted labels."""
     order = labels.label_order(samples.index)
-    units = None if groups is None else np.unique(groups, return_inverse=True)[1]
+    units = None if groups is None else pd.factorize(groups, sort=True)[0]
     if units is not None and units.max() == 0:
         raise ValueError("Cross-validation needs at least 2 groups, and all samples are in one.")
     if is_fixed(cv):

@@ -16,6 +16,7 @@ from xshrink.blocks.arrays import is_lazy
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.progress import progress_bar
 from xshrink.kernels.arrays import Array
+from xshrink.kernels.linear import first_best
 from xshrink.models.base import plain_samples
 from xshrink.models.classifier import LinearClassifier
 from xshrink.models.splits import assign_folds, class_codes, sample_values
@@ -65,7 +66,7 @@ def cross_validate(
     probability, selected = np.zeros((len(classes), len(names))), []
     with progress_bar("Folds", folds.max() + 1) as bar:
         for fold in range(folds.max() + 1):
-            train, test = np.flatnonzero(folds != fold), np.flatnonzero(folds == fold)
+            train, test = folds != fold, folds == fold
             if len(left := np.unique(observed[train])) < 2:
                 raise ValueError(
                     f"Without fold {fold}, only the class {labels.examples(left)} is left to train on. At least two "
@@ -75,9 +76,11 @@ def cross_validate(
             fitted, unseen = clone(model).fit(_take(rows, train), observed[train], **options), _take(rows, test)
             if hasattr(fitted, "predict_proba"):
                 probability[np.ix_(test, np.searchsorted(names, fitted.classes_))] = fitted.predict_proba(unseen)
-            predicted[test] = np.asarray(fitted.predict(unseen))
-            if isinstance(fitted, LinearClassifier):
+            if isinstance(fitted, LinearClassifier):  # its probabilities spare a second read
+                predicted[test] = names[first_best(probability[test])]
                 selected.append(fitted.result_["selected"])
+            else:
+                predicted[test] = fitted.predict(unseen)
             bar.update()
     right = predicted == observed
     variables: dict[str, Any] = {
@@ -91,16 +94,17 @@ def cross_validate(
         variables["probability"] = (("sample", "group"), probability)
     if not selected:
         return labels.dataset(variables, samples, group=names)
+    genes = labels.expression(x).genes if isinstance(x, xr.DataArray) else labels.annotations(selected[0], "gene")
     variables["selection_frequency"] = ("gene", np.mean([mask.values for mask in selected], axis=0))
-    return labels.dataset(variables, samples, labels.annotations(selected[0], "gene"), group=names)
+    return labels.dataset(variables, samples, genes, group=names)
 
 
 def _by_sample(x: Any, keep_labels: bool) -> tuple[Any, pd.DataFrame]:
-    """The data with samples in rows, and their table."""
+    """The data, checked or with samples in rows, and the samples' table."""
     if isinstance(x, xr.DataArray | xr.Dataset):
         data = labels.expression(x)
-        if keep_labels:
-            return data.to_xarray().T, data.samples
+        if keep_labels:  # only the ids, since each fold would copy the annotations twice
+            return labels.Expression(data.ready().values, data.genes[[]], data.samples[[]]), data.samples
         if is_lazy(data.values) and data.values.nbytes > (budget := current_plan().budget):
             raise MemoryError(
                 f"A model from outside xshrink needs the data whole: {format_bytes(data.values.nbytes)}, and the "
@@ -112,8 +116,8 @@ def _by_sample(x: Any, keep_labels: bool) -> tuple[Any, pd.DataFrame]:
     return rows, plain_samples(x, rows.shape[0])
 
 
-def _take(rows: Any, positions: Array) -> Any:
-    return rows.iloc[positions] if isinstance(rows, pd.DataFrame) else rows[positions]
+def _take(rows: Any, chosen: Array) -> Any:
+    return rows.with_samples(chosen).to_xarray() if isinstance(rows, labels.Expression) else rows[chosen]
 
 
 def _group_keywords(model: Any) -> list[str]:

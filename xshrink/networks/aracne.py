@@ -22,8 +22,9 @@ from xshrink.kernels.dependence import independence_p_values
 from xshrink.kernels.information import Binned, MutualInformation
 from xshrink.kernels.selection import Pairs
 from xshrink.kernels.significance import benjamini_hochberg
+from xshrink.results.edges import count_pairs
 from xshrink.results.matrix import checked_tolerance
-from xshrink.results.network import Network, count_pairs
+from xshrink.results.network import Network
 
 _SUBSAMPLE = 1 - np.exp(-1)  # the share of the samples that a bootstrap draw has, without its repeats
 _EXPECTED_EDGES = 20  # for each gene; with more, pruning is run again with room for them
@@ -96,9 +97,9 @@ def aracne(
     matrix, states = estimator.binned(genes)
 
     varying = states != CONSTANT
-    n_tests = count_pairs(int(varying.sum()), None if rows is None else int(varying[rows].sum()))
+    n_tests = count_pairs(data.n_genes, rows, among=varying)
     search = _Search(rows, tolerance, fdr, n_tests, estimator.retained)
-    stages = {"possible": count_pairs(data.n_genes, None if rows is None else len(rows)), "varying": n_tests}
+    stages = {"possible": count_pairs(data.n_genes, rows), "varying": n_tests}
     if resamples:
         order = labels.label_order(data.samples.index)
         pairs, columns = search.consensus(matrix, _Subsamples(order, seed), resamples, min_support, stages)

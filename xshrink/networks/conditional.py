@@ -24,7 +24,7 @@ from xshrink.kernels.design import inverse_root
 from xshrink.kernels.measure import InnerProduct
 from xshrink.kernels.selection import Pairs
 from xshrink.kernels.significance import benjamini_hochberg
-from xshrink.results.network import count_pairs
+from xshrink.results.edges import count_pairs
 
 _MOST_SHRINKAGE = 0.999  # at 1, even strong pairs vanish
 _MOST_NEIGHBORS = 32
@@ -45,7 +45,7 @@ def conditional_test(fit: Correlation, shrinkage: float, fdr: float, rank: Array
     inverse = fit.power(shrinkage, -1)
     near = _neighbors(fit, inverse, most, rank)
     first, second = _candidates(near, regulators)
-    n_tests = count_pairs(p, None if regulators is None else int(fit.varying[regulators].sum()))
+    n_tests = count_pairs(len(rank), regulators, among=fit.varying)
     loadings = fit.loadings(2 * (1 + np.sqrt(p / n)) ** 2, most)
 
     # Pairs that were screened out count as tests, so no larger p-value than this can be significant.

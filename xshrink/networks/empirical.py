@@ -17,7 +17,7 @@ from xshrink.kernels.null import FEWEST, Correlations, Discovery, Normal, fit_nu
 from xshrink.kernels.selection import NO_PAIRS, Pairs, join_pairs
 from xshrink.kernels.tally import Histogram, Values
 from xshrink.networks.conditional import Tested
-from xshrink.results.network import count_pairs
+from xshrink.results.edges import count_pairs
 
 _MOST_HELD = 2**19  # pairs, or 1,024 genes; fixed, so that the budget cannot change the answer
 _BEYOND_CUT = 20_000  # pairs
@@ -25,7 +25,7 @@ _BEYOND_CUT = 20_000  # pairs
 
 def empirical_test(fit: Correlation, partial: Tiled, column: str, level: float, regulators: Array | None) -> Tested:
     """The pairs whose ``column``, ``q_value`` or ``local_fdr``, is below the level."""
-    n_pairs = count_pairs(int(fit.varying.sum()), None if regulators is None else int(fit.varying[regulators].sum()))
+    n_pairs = count_pairs(partial.n_genes, regulators, among=fit.varying)
     tally = _tally(partial, n_pairs, regulators)
     summary: dict[str, Any] = {"pairs": {"possible": n_pairs, "significant": 0}}
     if (null := fit_null(tally, Correlations)) is None:

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import xarray as xr
 
 from xshrink import labels
@@ -64,7 +65,6 @@ def partial_correlation_network(
 
     Examples
     --------
-    >>> import numpy as np
     >>> values = np.random.default_rng(0).normal(size=(3, 200)).cumsum(axis=0)  # a -> b -> c
     >>> x = xr.DataArray(values, dims=("gene", "sample"), coords={"gene": ["a", "b", "c"]})
     >>> partial_correlation_network(x).edges[["source", "target"]].values.tolist()
@@ -77,7 +77,7 @@ def partial_correlation_network(
         if test != "empirical":
             raise ValueError("Only the empirical test gives a local_fdr. Add test='empirical', or use fdr.")
     if directions:
-        directions = _DIRECTION_LEVEL if directions is True else directions
+        directions = _DIRECTION_LEVEL if isinstance(directions, bool | np.bool_) else directions
         labels.check_rate("directions", directions)
     if isinstance(x, ShrunkCovariance) and covariates is not None:
         raise ValueError("This covariance is already defined. Give the covariates to shrink_covariance instead.")

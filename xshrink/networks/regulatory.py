@@ -68,6 +68,7 @@ def regulatory_scores(x: xr.DataArray, *, regulators: Any = None, covariates: An
 
 
 def _scores(data: labels.Expression, design: Design, regulators: Array | None) -> Tiled:
+    data = data.ready()
     contrast, roles = _contrast(data, design, regulators)
     hubs = _hubs(data, design, roles)
     views = _with_mean(hubs, 1, roles), _with_mean(contrast, _CONTRAST_WEIGHT, roles)

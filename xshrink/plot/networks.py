@@ -12,6 +12,7 @@ from xshrink.labels import check_count, examples
 from xshrink.plot import style
 from xshrink.plot.callouts import call_out
 from xshrink.results import scoring
+from xshrink.results.edges import end_positions
 from xshrink.results.matrix import GeneMatrix
 from xshrink.results.network import Network
 
@@ -72,7 +73,7 @@ def neighborhood(
     found = style.find_genes(network.genes, gene, labels)
     if len(found) != 1:
         raise ValueError(f"Name one gene by its id; {gene!r} gives {examples(network.genes.index[found]) or 'none'}.")
-    ends = np.column_stack([network.genes.index.get_indexer(network.edges[end]) for end in ("source", "target")])
+    ends = np.column_stack(end_positions(network))
     near = _within(ends, np.abs(network.edges["weight"].to_numpy()), found, depth)
     shown = near[:max_genes]
     inside = np.isin(ends, shown).all(axis=1)
@@ -142,7 +143,7 @@ def precision_recall(
 def _curve(result: Any, name: Any, known: Any, regulators: Any) -> tuple[str, Array, Array, float, bool]:
     """The legend's text, recall, precision, the chance level, and whether all pairs are ranked."""
     if isinstance(result, GeneMatrix):
-        ranking, method = scoring.rank_matrix(result, known, regulators, None), result.name
+        ranking, method = scoring.rank_matrix(result.genes, result.tiled, known, regulators, None), result.name
         recall, precision = ranking.curve()
     else:
         ranking, whole = scoring.rank_network(result, known, regulators, None)

@@ -9,7 +9,7 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.mapping import take_genes
+from xshrink.blocks.mapping import take_rows
 from xshrink.blocks.survey import survey
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.log_scale import NEGATIVE
@@ -91,7 +91,7 @@ def filter_genes(
     samples = data.samples
     if LIBRARY_SIZE not in samples and not found.kinds & NEGATIVE:
         samples = samples.assign(**{LIBRARY_SIZE: totals})
-    return like(x, take_genes(data.values, kept), data.genes.iloc[kept], samples)
+    return like(x, take_rows(data.values, kept), data.genes.iloc[kept], samples)
 
 
 def _samples_needed(min_samples: Any, n_samples: int) -> int:

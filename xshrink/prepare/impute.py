@@ -6,7 +6,7 @@ import numpy as np
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.mapping import each_row, map_values, take_genes
+from xshrink.blocks.mapping import each_row, map_values, take_rows
 from xshrink.blocks.reduce import gene_moments
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.scaling import filled_block
@@ -54,7 +54,7 @@ def impute(x: xr.DataArray, method: str = "mean") -> xr.DataArray:
     fills, gaps = moments.mean[0].copy(), data.n_samples - moments.weight[0].astype(np.int64)
     if method != "mean" and len(rows := np.flatnonzero(gaps)):
         fills[rows] = each_row(
-            partial(_summary, method), take_genes(data.values, rows), [], f"Finding each gene's {method}"
+            partial(_summary, method), take_rows(data.values, rows), [], f"Finding each gene's {method}"
         )
     values = map_values(filled_block, data.values, per_gene=[fills], keeps_sparse=True)
     return like(x, values, data.genes.assign(n_imputed=gaps), data.samples)

@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.mapping import map_columns, take_genes
+from xshrink.blocks.mapping import map_columns, take_rows
 from xshrink.blocks.reduce import gene_moments
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.grouping import merged_rows, sum_type
@@ -72,7 +72,7 @@ def relabel_genes(
     new = old if by is None else _new_ids(data.genes, old, by, strip_version)
     values, genes = data.values, data.genes.assign(**{ORIGINAL_ID: data.genes.index.to_numpy()})
     if (unmapped := new.isna().to_numpy()).any() and drop_unmapped:
-        values, genes, new = take_genes(values, np.flatnonzero(~unmapped)), genes[~unmapped], new[~unmapped]
+        values, genes, new = take_rows(values, np.flatnonzero(~unmapped)), genes[~unmapped], new[~unmapped]
     elif unmapped.any():
         message = f"{np.count_nonzero(unmapped):,} of {len(old):,} genes have no new id and keep their old one: "
         warnings.warn(f"{message}{labels.examples(genes.index[unmapped])}.", stacklevel=2)
@@ -101,7 +101,7 @@ def resolve_duplicates(
         return values, _made_unique(genes, groups, rank)
     if how == "highest":
         rows = np.sort(_first_of_each(groups, rank, ~_is_highest(values, groups)))
-        return take_genes(values, rows), genes.iloc[rows]
+        return take_rows(values, rows), genes.iloc[rows]
     merge = partial(merged_rows, groups=groups, n_groups=len(ids), average=how == "mean")
     dtype = np.float64 if how == "mean" else sum_type(values.dtype)
     return map_columns(merge, values, len(ids), dtype), genes.iloc[_first_of_each(groups, rank)]

@@ -21,7 +21,9 @@ from xshrink.blocks.tasks import Kept
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.selection import Pairs
 from xshrink.results.display import Description, Displayed, sweep_plan
-from xshrink.results.network import Network, count_pairs, oriented
+from xshrink.results.edges import count_pairs, oriented
+from xshrink.results.network import Network
+from xshrink.results.scoring import rank_matrix
 
 
 class GeneMatrix(Displayed):
@@ -95,7 +97,7 @@ class GeneMatrix(Displayed):
             raise ValueError("Say which pairs to keep, as in network(threshold=0.3) or network(top=1000).")
         floor = checked_threshold(threshold)
         rows = labels.regulator_positions(self.genes, regulators)
-        total = count_pairs(len(self.genes), None if rows is None else len(rows))
+        total = count_pairs(len(self.genes), rows)
         if top is None:
             pairs = consumers.pairs_above(self.tiled(), floor, rows)
         else:
@@ -125,7 +127,7 @@ class GeneMatrix(Displayed):
         with Pruner(self.tiled(), tolerance, floor, rows) as pruner:
             pairs = pruner.survivors().pairs
         stages = {
-            "possible": count_pairs(len(self.genes), None if rows is None else len(rows)),
+            "possible": count_pairs(len(self.genes), rows),
             "kept": len(pairs.value),
         }
         summary = {"method": self.name, "threshold": floor, "tolerance": tolerance, "pairs": stages}
@@ -162,9 +164,7 @@ class GeneMatrix(Displayed):
             pairs that are known, which is the chance level of both precisions), ``k``, ``known`` and ``pairs``.
             Tied pairs share their rank.
         """
-        from xshrink.results.scoring import score_matrix  # which imports this module
-
-        return score_matrix(self, known, regulators=regulators, k=k)
+        return rank_matrix(self.genes, self.tiled, known, regulators, k).scores()
 
     def to_parquet(self, path: str | os.PathLike[str], threshold: float = 0, *, overwrite: bool = False) -> int:
         """Stream the pairs whose strength is at least ``threshold`` to one Parquet file, and count them.

@@ -5,7 +5,6 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import scipy.sparse
 import xarray as xr
@@ -16,6 +15,9 @@ from xshrink.kernels.arrays import Array
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.selection import Pairs, strongest_first
 from xshrink.results.display import Description, Displayed
+from xshrink.results.edges import end_positions, oriented
+from xshrink.results.export import export_network
+from xshrink.results.scoring import rank_network
 
 _EDGE = "xshrink_edge"
 
@@ -70,8 +72,7 @@ class Network(Displayed):
 
     def to_sparse(self) -> Any:
         """The weights as a symmetric ``scipy.sparse.csr_array``, in the order of ``genes``."""
-        source, target = (self.genes.index.get_indexer(self.edges[end]) for end in ("source", "target"))
-        half = scipy.sparse.coo_array((self.edges["weight"], (source, target)), shape=(len(self.genes),) * 2)
+        half = scipy.sparse.coo_array((self.edges["weight"], end_positions(self)), shape=(len(self.genes),) * 2)
         return (half + half.T).tocsr()
 
     def to_networkx(self) -> Any:
@@ -105,8 +106,6 @@ class Network(Displayed):
         overwrite
             Whether to replace an existing file.
         """
-        from xshrink.results.export import export_network
-
         export_network(self, path, format, labels, overwrite)
 
     def score(self, known: Any, *, regulators: Any = None, k: int | None = None) -> Any:
@@ -115,9 +114,8 @@ class Network(Displayed):
         Pairs without an edge tie in last place, and ``regulators`` are by default the network's own. The
         Series also has the ``precision`` and ``recall`` of the network as a whole.
         """
-        from xshrink.results.scoring import score_network
-
-        return score_network(self, known, regulators=regulators, k=k)
+        ranking, whole = rank_network(self, known, regulators, k)
+        return pd.concat([ranking.scores(), whole])
 
     def _description(self) -> Description:
         facts = {name: _shown(value) for name, value in self.summary.items() if value is not None and value != []}
@@ -145,22 +143,3 @@ def _shown(value: Any) -> str:
     if isinstance(value, list):
         return ", ".join(map(str, value))
     return f"{value:.4g}" if isinstance(value, float) else str(value)
-
-
-def oriented(
-    pairs: Pairs, rank: Array, regulators: Array | None = None, fixed: Array | None = None
-) -> tuple[Array, Array]:
-    """Sources and targets: a regulator before any other gene, and otherwise by label."""
-    if regulators is not None:
-        rank = rank.copy()
-        rank[regulators] -= len(rank)
-    swap = rank[pairs.first] > rank[pairs.second]
-    if fixed is not None:
-        swap &= ~fixed
-    return np.where(swap, pairs.second, pairs.first), np.where(swap, pairs.first, pairs.second)
-
-
-def count_pairs(n_genes: int, n_regulators: int | None = None) -> int:
-    """The number of pairs, or of those that have a regulator."""
-    others = 0 if n_regulators is None else n_genes - n_regulators
-    return int(n_genes * (n_genes - 1) // 2 - others * (others - 1) // 2)

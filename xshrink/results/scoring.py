@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,22 +16,18 @@ import scipy.sparse
 
 from xshrink import labels
 from xshrink.blocks.counting import interval_counts, marked_pairs
+from xshrink.blocks.sweep import Tiled
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.measure import TIE
-
-if TYPE_CHECKING:
-    from xshrink.results.matrix import GeneMatrix
-    from xshrink.results.network import Network
+from xshrink.results.edges import Edges, count_pairs, end_positions
 
 
-def score_matrix(matrix: "GeneMatrix", known: Any, *, regulators: Any = None, k: int | None = None) -> pd.Series:
-    """See ``GeneMatrix.score``."""
-    return rank_matrix(matrix, known, regulators, k).scores()
-
-
-def rank_matrix(matrix: "GeneMatrix", known: Any, regulators: Any, k: int | None) -> "Ranking":
-    truth = _Truth.of(matrix.genes, known, labels.regulator_positions(matrix.genes, regulators), k)
-    tiled, whole_rows = matrix.tiled(), truth.directed and truth.rows is not None
+def rank_matrix(
+    genes: pd.DataFrame, make: Callable[[], Tiled], known: Any, regulators: Any, k: int | None
+) -> "Ranking":
+    """``make`` gives the matrix, once the known edges have been checked."""
+    truth = _Truth.of(genes, known, labels.regulator_positions(genes, regulators), k)
+    tiled, whole_rows = make(), truth.directed and truth.rows is not None
     marks = truth.edges if whole_rows else truth.edges + truth.edges.T
     found = marked_pairs(tiled, marks, truth.rows, whole_rows)
     strengths = np.repeat(np.abs(found.value), marks[found.first, found.second])
@@ -43,21 +39,11 @@ def rank_matrix(matrix: "GeneMatrix", known: Any, regulators: Any, k: int | None
     return truth.ranking(strengths, count, tiled.measure.tie)
 
 
-def score_network(network: "Network", known: Any, *, regulators: Any = None, k: int | None = None) -> pd.Series:
-    """As :func:`score_matrix`, with the pairs that have no edge tied in last place and arrows ignored.
-
-    ``regulators`` are by default the network's own. The result also has the ``precision`` and ``recall`` of
-    the network as a whole.
-    """
-    ranking, whole = rank_network(network, known, regulators, k)
-    return pd.concat([ranking.scores(), whole])
-
-
-def rank_network(network: "Network", known: Any, regulators: Any, k: int | None) -> tuple["Ranking", pd.Series]:
-    """The ranking, and the precision and recall of all edges together."""
+def rank_network(network: Edges, known: Any, regulators: Any, k: int | None) -> tuple["Ranking", pd.Series]:
+    """The ranking, in which pairs without an edge tie last, and the precision and recall of all edges together."""
     regulators = network.regulators if regulators is None else regulators
     truth = _Truth.of(network.genes, known, labels.regulator_positions(network.genes, regulators), k)
-    source, target = (network.genes.index.get_indexer(network.edges[end]) for end in ("source", "target"))
+    source, target = end_positions(network)
     strength = np.abs(network.edges["weight"].to_numpy(float))
     strength = strength / (strength.max(initial=0) or 1) + 1  # even the weakest edge ranks above a pair with none
     first, second, strength = np.append(source, target), np.append(target, source), np.tile(strength, 2)
@@ -108,8 +94,6 @@ class _Truth:
 
     @classmethod
     def of(cls, genes: pd.DataFrame, known: Any, rows: Array | None, k: int | None) -> "_Truth":
-        from xshrink.results.network import count_pairs  # which imports this module
-
         table, directed = _edge_table(known)
         first, second = (genes.index.get_indexer(column) for _, column in table.items())
         present = (first >= 0) & (second >= 0)
@@ -118,7 +102,7 @@ class _Truth:
             first, second = np.minimum(first, second), np.maximum(first, second)
         keys = np.unique((first * n + second)[_is_scored(first, second, rows, directed)])
         n_rows = n if rows is None else len(rows)
-        n_pairs = n_rows * (n - 1) if directed else count_pairs(n, n_rows)
+        n_pairs = n_rows * (n - 1) if directed else count_pairs(n, rows)
         if not len(keys):
             raise ValueError(
                 f"None of the {len(table):,} known edges is among the pairs to score. Their genes look like "
@@ -126,7 +110,7 @@ class _Truth:
                 "Use one kind of id for both (see xs.relabel_genes), and check any regulators."
             )
         if absent := np.count_nonzero(~present):
-            warnings.warn(f"{absent:,} of {len(table):,} known edges have a gene that is absent.", stacklevel=5)
+            warnings.warn(f"{absent:,} of {len(table):,} known edges have a gene that is absent.", stacklevel=4)
         if k is not None:
             labels.check_count("k", k)
         edges = scipy.sparse.csr_array((np.ones(len(keys), np.int8), np.divmod(keys, n)), shape=(n, n))
