@@ -296,6 +296,53 @@ def test_sparse_cells_give_markers_and_no_false_calls(size):
     )
 
 
+def cells(size, n_genes=600, n_cells=1500):
+    """Log counts, of which the first ten genes mark the first ``size`` cells."""
+    rng = np.random.default_rng(size)
+    rate = np.outer(rng.lognormal(-3, 1.5, n_genes), np.ones(n_cells))
+    rate[:10], rate[:10, :size] = 0.2, 6
+    coords = {"few": np.arange(n_cells) < size, "batch": rng.choice(list("uv"), n_cells), "age": rng.random(n_cells)}
+    return labelled(np.log1p(rng.poisson(rate))).assign_coords({k: ("sample", v) for k, v in coords.items()})
+
+
+@pytest.mark.parametrize("size", [10, 30, 150])
+@pytest.mark.parametrize("covariate", ["batch", "age"])
+def test_rare_genes_give_no_false_calls_with_covariates_either(size, covariate):
+    x, options = cells(size), {"contrast": (True, False), "covariates": covariate}
+    model = xs.linear_model(x, f"~ few + {covariate}").sel(coefficient="few", term="few")
+    for q_values in xs.differential_expression(x, "few", **options)["q_value"], model["q_value"], model["f_q_value"]:
+        assert (q_values[:10] < 0.05).all()
+        assert (q_values[10:] < 0.05).sum() <= 1
+    if size < 150:
+        pooled = xs.differential_expression(x, "few", equal_variance=True, **options)
+        assert (pooled["q_value"][10:] < 0.05).sum() > 2
+
+
+@pytest.mark.parametrize("covariate", ["batch", "age"])
+@pytest.mark.parametrize("gaps", [False, True])
+def test_the_error_of_a_rare_gene_follows_the_sandwich_formula(covariate, gaps):
+    x = cells(12, 60, 300)
+    x[50:] += np.random.default_rng(0).normal(size=(10, 300)) * (1 + 3 * x["few"].values)  # uneven, but not rare
+    if gaps:
+        x[::4, 5::7] = np.nan
+    x = x[x.std("sample") > 0]
+    design = np.column_stack([x["few"], np.ones(300), x["age"] if covariate == "age" else x["batch"] == "u"])
+    wanted, raised = [], 0
+    for row in x.values:
+        known = ~np.isnan(row)
+        weights = np.linalg.pinv(design[known])
+        squares = (row[known] - design[known] @ weights @ row[known]) ** 2
+        pooled = weights[0] @ weights[0] * squares.sum() / (known.sum() - 3)
+        sandwich = weights[0] ** 2 @ squares if (row[known] == 0).mean() > 0.5 else 0
+        wanted.append(np.sqrt(max(pooled, sandwich / 1.5)))
+        raised += sandwich / 1.5 > pooled
+    assert raised > 3
+    for way, memory in [*((way, None) for way in WAYS.values()), (lambda x: x.chunk(sample=100), "400kB")]:
+        with xs.set_options(memory=memory):
+            found = xs.differential_expression(way(x), "few", (True, False), covariates=covariate, shrinkage=0)
+            assert_close(found["standard_error"].sel(gene=x["gene"]), wanted, 1e-9)
+
+
 def test_unlabelled_and_unpaired_samples_are_left_out_and_counted(tmp_path):
     x = cohort().assign_coords(symbol=("gene", np.arange(30)))
     group = x["group"].to_series()
@@ -390,7 +437,7 @@ def test_the_shortcut_to_the_larger_p_value_never_picks_the_smaller():
     np.testing.assert_allclose(more_cautious(*tests).p_value, p.max(axis=0), rtol=1e-8, atol=1e-300)
 
 
-@pytest.mark.parametrize("options", [{"covariates": "batch"}, {"method": "moderated"}])
+@pytest.mark.parametrize("options", [{"covariates": "batch", "method": "ordinary"}, {"method": "moderated"}])
 def test_pooling_unasked_on_sparse_data_with_a_small_group_warns(options, no_computing):
     x, group = as_sparse(cohort(), "csc", (-1, 17)), ["a"] * 4 + ["b"] * 44
     with no_computing():

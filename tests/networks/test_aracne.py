@@ -165,3 +165,15 @@ def test_nothing_to_connect_gives_an_explained_empty_network(values, options):
 def test_bad_settings_are_refused(options):
     with pytest.raises(ValueError, match=next(iter(options))):
         xs.aracne(correlated(3, 9), **options)
+
+
+@pytest.mark.parametrize("effect", ["curved", "on counts"])
+def test_a_number_is_removed_whatever_the_shape_of_its_effect(effect):
+    rng = np.random.default_rng(0)
+    age, noise = rng.normal(size=2000), rng.normal(size=(80, 2000))
+    noise[1] = noise[0]
+    rates = np.exp(rng.normal(1, 1, (80, 1)) + age + noise * (np.arange(80) < 2)[:, None])
+    values = noise + age**2 if effect == "curved" else np.log1p(rng.poisson(rates))
+    found = positions(xs.aracne(labelled(values), covariates=age))
+    assert frozenset((0, 1)) in found
+    assert len(found) <= 2

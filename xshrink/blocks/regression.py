@@ -13,24 +13,34 @@ from xshrink.blocks.plan import current_plan
 from xshrink.blocks.reduce import summarise
 from xshrink.blocks.staging import whole_rows
 from xshrink.kernels.arrays import Array, cached_spans, frozen
-from xshrink.kernels.least_squares import Fit, Model, fit_block, fit_cells, join_fits, residual_powers
+from xshrink.kernels.least_squares import Fit, Model, fit_block, fit_cells, join_fits, residual_sums
 from xshrink.kernels.log_scale import holds_counts
 from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes, split_groups
-from xshrink.kernels.sparse import Block, SparseBlock, centred, sliceable_by_row
+from xshrink.kernels.sparse import Block, centred, sliceable_by_row, stored_values
+from xshrink.kernels.stored import count_marked, count_zeros
 
 _LARGEST_SUMMARY = 2**27  # bytes; beyond it, merging costs more than reading
 
 
 class Groups(NamedTuple):
-    """Moments within groups; whether the values look like counts; and any products with sample vectors."""
+    """Moments within groups, and whether the values look like counts.
+
+    For a model, also each gene's number of zeros and its products with sample vectors.
+    """
 
     moments: Moments
     whole: bool
+    zeros: Array
     products: Array
 
     @property
     def overall(self) -> Moments:
         return reduce(merge_moments, split_groups(self.moments))
+
+    @property
+    def rare(self) -> Array:
+        """The genes that are 0 in most samples."""
+        return np.asarray(2 * self.zeros > self.moments.weight.sum(axis=0))
 
 
 class Fitted(NamedTuple):
@@ -42,7 +52,7 @@ class Fitted(NamedTuple):
 
 
 def summarise_groups(values: Any, groups: Array, n_groups: int, vectors: Array | None = None) -> Deferred[Groups]:
-    """One pass. Group -1 is left out; ``vectors`` is samples x any number."""
+    """One pass. Group -1 is left out; a model gives ``vectors``, which is samples x any number."""
     per_sample = [groups.astype(np.min_scalar_type(-n_groups)), *([] if vectors is None else [vectors])]
     size, summary = moments_bytes(values.shape[0], n_groups), partial(_groups, n_groups)
     return summarise(values, summary, _merge, _join, per_sample=per_sample, keeps_sparse=True, summary_bytes=size)
@@ -56,7 +66,9 @@ def fit_model(values: Any, model: Model) -> Deferred[Fitted]:
     n_genes, n_samples = values.shape
     n_cells = model.columns.shape[1]
     if n_cells <= n_samples // 4 and _is_small(moments_bytes(n_genes, n_cells)):
-        return summarise_groups(values, model.cells, n_cells).then(partial(_from_cells, model))
+        return summarise_groups(values, model.cells, n_cells, np.empty((n_samples, 0))).then(
+            partial(_from_cells, model)
+        )
     if is_lazy(values) and values.numblocks[1] > 1:
         if max(values.chunks[0]) * n_samples * values.dtype.itemsize > current_plan().task_bytes // 4:
             return later(partial(_fit_by_samples, values, model), values)
@@ -69,27 +81,30 @@ def _is_small(size: int) -> bool:
 
 
 def _groups(n_groups: int, block: Block, groups: Array, vectors: Array | None = None) -> Groups:
-    products = np.empty((len(block), 0))
-    if vectors is not None:
-        used = block if (groups >= 0).all() else block[:, groups >= 0]
+    used, products = groups >= 0, np.empty((len(block), 0))
+    zeros = np.zeros(len(block), int) if vectors is None else count_zeros(block, used)
+    if vectors is not None and vectors.size:
+        chosen = block if used.all() else block[:, used]
         with np.errstate(invalid="ignore"):
-            products = getattr(used, "matrix", used) @ vectors[groups >= 0]
-    return Groups(block_moments(block, groups, np.ones(len(groups)), n_groups), holds_counts(block), products)
+            products = getattr(chosen, "matrix", chosen) @ vectors[used]
+    return Groups(block_moments(block, groups, np.ones(len(groups)), n_groups), holds_counts(block), zeros, products)
 
 
 def _merge(a: Groups, b: Groups) -> Groups:
     with np.errstate(invalid="ignore"):
-        return Groups(merge_moments(a.moments, b.moments), a.whole and b.whole, a.products + b.products)
+        return Groups(
+            merge_moments(a.moments, b.moments), a.whole and b.whole, a.zeros + b.zeros, a.products + b.products
+        )
 
 
 def _join(parts: list[Groups]) -> Groups:
-    moments, whole, products = zip(*parts, strict=True)
-    return Groups(join_moments(moments), all(whole), np.concatenate(products))
+    moments, whole, zeros, products = zip(*parts, strict=True)
+    return Groups(join_moments(moments), all(whole), np.concatenate(zeros), np.concatenate(products))
 
 
 def _from_cells(model: Model, cells: Groups) -> Fitted:
     overall = cells.overall
-    return Fitted(overall, cells.whole, fit_cells(cells.moments, model, overall))
+    return Fitted(overall, cells.whole, fit_cells(cells.moments, model, overall, cells.rare))
 
 
 def _fit_whole_genes(values: Any, model: Model) -> Deferred[Fitted]:
@@ -97,8 +112,8 @@ def _fit_whole_genes(values: Any, model: Model) -> Deferred[Fitted]:
 
 
 def _fit_block(model: Model, block: Block) -> Fitted:
-    together = _groups(1, block, np.minimum(model.cells, 0))
-    return Fitted(together.overall, together.whole, fit_block(block, model, together.overall))
+    together = _groups(1, block, np.minimum(model.cells, 0), np.empty((block.shape[1], 0)))
+    return Fitted(together.overall, together.whole, fit_block(block, model, together.overall, together.rare))
 
 
 def _join_fitted(parts: list[Fitted]) -> Fitted:
@@ -109,7 +124,7 @@ def _join_fitted(parts: list[Fitted]) -> Fitted:
 def _fit_by_samples(values: Any, model: Model) -> Fitted:
     """Blocks hold only some samples. Read twice if the sums are small and complete; else regroup through scratch."""
     n_levels = 1 if model.levels is None else int(model.levels.max()) + 1
-    vectors_bytes = 8 * values.shape[1] * model.n_sides * model.contrasts.shape[1]
+    vectors_bytes = 8 * values.shape[1] * model.n_sides * max(model.contrasts.shape)
     if _is_small(moments_bytes(len(values), n_levels)) and _is_small(vectors_bytes):
         fitted = _fit_in_two_passes(values, model, n_levels)
         if fitted is not None:
@@ -140,40 +155,46 @@ def _fit_in_two_passes(values: Any, model: Model, n_levels: int) -> Fitted | Non
         coordinates = first.products - np.outer(projections[0].origin(overall), constant)
         coordinates[(overall.m2 == 0) & projections[0].has_intercept] = 0
         join: Callable[[list[Array]], Array] = partial(np.concatenate, axis=-1)
-        operands: dict[str, Any] = {"per_gene": (origins, coordinates), "per_sample": (levels, vectors)}
-        powers = summarise(values, partial(_powers, sides), operator.add, join, **operands).get("Measuring residuals")
+        influence = np.stack([projection.influence.T for projection in projections], axis=1)[model.cells]
+        per_gene, per_sample = (origins, coordinates, first.rare), (levels, vectors, influence)
+        sums = summarise(values, partial(_powers, sides), operator.add, join, per_gene=per_gene, per_sample=per_sample)
+        powers = sums.get("Measuring residuals")
         fits = [
-            p.finish(coordinates[:, side], sums, overall)
-            for p, side, sums in zip(projections, sides, powers, strict=True)
+            p.finish(coordinates[:, side], own, overall)
+            for p, side, own in zip(projections, sides, powers, strict=True)
         ]
     return Fitted(overall, first.whole, fits)
 
 
 def _powers(
-    sides: list[slice], block: Block, origins: Array, coordinates: Array, levels: Array, vectors: Array
+    sides: list[slice],
+    block: Block,
+    origins: Array,
+    coordinates: Array,
+    rare: Array,
+    levels: Array,
+    vectors: Array,
+    influence: Array,
 ) -> Array:
-    """Sides x 2 x genes: sums of the residuals' powers, made a tile at a time."""
+    """The ``residual_sums`` of each side, made a tile at a time."""
     used = levels >= 0
     block = sliceable_by_row(block if used.all() else block[:, used])
     levels, directions, ones = levels[used], np.ascontiguousarray(vectors[used].T), frozen(np.ones(used.sum()))
-    powers = np.empty((len(sides), 2, len(block)))
+    influence = np.ascontiguousarray(influence[used].transpose(1, 2, 0))
+    powers = np.empty((len(sides), 2 + influence.shape[1], len(block)))
     with np.errstate(invalid="ignore"):
         for span in cached_spans(block.shape):
-            origin = origins[span] if origins.shape[1] == 1 else origins[span].take(levels, axis=1)
-            offsets = centred(block[span], origin)
-            for sums, side in zip(powers, sides, strict=True):
+            offsets = centred(block[span], origins[span] if origins.shape[1] == 1 else origins[span].take(levels, 1))
+            for sums, side, weights in zip(powers, sides, influence, strict=True):
                 residuals = coordinates[span, side] @ directions[side]
                 residuals -= offsets
-                sums[:, span] = residual_powers(residuals, ones)
+                sums[:, span] = residual_sums(residuals, ones, weights, rare[span])
     return powers
 
 
 def _stored(block: Block) -> Array:
     """The number of stored values of each gene."""
-    if not isinstance(block, SparseBlock):
-        return np.full(len(block), block.shape[1])
-    matrix = block.matrix
-    return np.diff(matrix.indptr) if matrix.format == "csr" else np.bincount(matrix.indices, minlength=len(block))
+    return count_marked(block, np.ones(stored_values(block).shape, bool))
 
 
 def _sparse_rows(stored: Array, itemsize: int) -> int:

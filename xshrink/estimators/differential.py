@@ -16,6 +16,7 @@ from xshrink.blocks.deferred import Deferred, later
 from xshrink.blocks.regression import Fitted, Groups, fit_model, summarise_groups
 from xshrink.estimators import sample_design
 from xshrink.estimators.analysis import METHODS, Analysis, Columns
+from xshrink.estimators.covariance import ShrunkCovariance
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import Design
 from xshrink.kernels.least_squares import Model
@@ -62,7 +63,8 @@ def differential_expression(
         ``"ordinary"`` report for each gene the test with the larger p-value, and the other methods pool.
     covariates
         Names of sample annotations, or a DataFrame indexed by sample, to adjust for. Numbers enter linearly,
-        anything else as categories. Variances are then pooled.
+        anything else as categories. Variances are then pooled. By default, a gene that is 0 in most samples gets
+        a larger standard error where a few of its values would decide the test.
     paired_by
         The subject of each sample, given like ``group``, for a paired test.
     trend
@@ -106,11 +108,12 @@ def differential_expression(
         codes = np.where(sample_design.complete_pairs(codes, names, subjects), codes, -1)
         table = pd.concat([table, subjects.astype("category").rename(subjects.name or "paired_by")], axis=1)
 
-    if pool and equal_variance is None and analysis.has_null and is_sparse(data.values):
+    guarded = method == "shrinkage" and equal_variance is None
+    if pool and equal_variance is None and not guarded and analysis.has_null and is_sparse(data.values):
         _warn_if_lopsided(codes, names, testable)
     if adjusted:
         model = _checked_model(codes, names, testable, table)
-        start = partial(_fit_and_test, data.values, model, analysis, testable, paired_by is not None)
+        start = partial(_fit_and_test, data.values, model, analysis, testable, paired_by is not None, guarded)
     else:
         start = partial(_summarise_and_test, data.values, codes, len(names), analysis, testable, pool)
     result = later(partial(_decorrelated, start, data, codes, table), data.values) if method == "cat" else start()
@@ -144,7 +147,7 @@ def _warn_if_lopsided(codes: Array, names: pd.Index, testable: Array) -> None:
         warnings.warn(
             f"This test pools variances, which on sparse data gives rarely seen genes p-values that are too small "
             f"when one side has few of the samples, as for {labels.examples(names[lopsided])}. Use the default method "
-            "without covariates, or xs.pseudobulk, or drop rare genes and pass equal_variance=True to go on.",
+            "or xs.pseudobulk, or drop rare genes and pass equal_variance=True to go on.",
             stacklevel=3,
         )
 
@@ -175,8 +178,10 @@ def _summarise_and_test(
     return summarise_groups(values, codes, n_groups).then(partial(_test_groups, analysis, testable, pool))
 
 
-def _fit_and_test(values: Any, model: Model, analysis: Analysis, testable: Array, paired: bool) -> Deferred[Columns]:
-    return fit_model(values, model).then(partial(_test_fits, analysis, testable, paired))
+def _fit_and_test(
+    values: Any, model: Model, analysis: Analysis, testable: Array, paired: bool, guarded: bool
+) -> Deferred[Columns]:
+    return fit_model(values, model).then(partial(_test_fits, analysis, testable, paired, guarded))
 
 
 def _test_groups(analysis: Analysis, testable: Array, pool: bool | None, groups: Groups) -> Columns:
@@ -211,14 +216,16 @@ def _two_groups(moderation: Moderation, a: Moments, b: Moments, overall: Moments
     return more_cautious(moderation.untested(effect, *parts(False)), moderation.untested(effect, *parts(True)))
 
 
-def _test_fits(analysis: Analysis, testable: Array, paired: bool, fitted: Fitted) -> Columns:
+def _test_fits(analysis: Analysis, testable: Array, paired: bool, guarded: bool, fitted: Fitted) -> Columns:
     analysis.check_values(fitted.overall, fitted.whole)
     tests = []
     for ok, fit in zip(testable, fitted.fits, strict=True):
         # The two residuals of a pair mirror each other, and so are one observation: their difference.
         spread = Spread(fit.n_residuals / 2, fit.df, fit.m2, 2 * fit.m4) if paired else fit.spread
         variance = analysis.moderation.variance(spread, fitted.overall)
-        test = analysis.moderation.test(fit.effect[0], (fit.unscaled[0], variance))
+        test = analysis.moderation.test(
+            fit.effect[0], (fit.unscaled[0] * (fit.inflation[0] if guarded else 1), variance)
+        )
         tests.append(test if ok else _no_test(fitted.overall))
     return analysis.columns(tests, fitted.overall)
 
@@ -231,8 +238,6 @@ def _decorrelated(
     start: Callable[[], Deferred[Columns]], data: labels.Expression, codes: Array, covariates: pd.DataFrame
 ) -> Columns:
     """Zuber and Strimmer's (2009) score: t times the residuals' shrunken correlation to the power -1/2."""
-    from xshrink.estimators.covariance import ShrunkCovariance
-
     keep = codes >= 0
     columns = start().get("Testing")
     terms = covariates[keep].infer_objects()

@@ -50,8 +50,8 @@ def mutual_information(
         From 0 (maximum likelihood) to 1, for all pairs. Estimated for each pair if omitted.
     covariates
         Names of sample annotations, or a DataFrame indexed by sample, to remove first. Genes are ranked within
-        categories and regressed on numbers, and their ties are broken at random, which costs sparse genes power.
-        This needs quantile bins.
+        categories and ranges of numbers, and regressed on those. Ties are broken at random, which costs sparse genes
+        power. This needs quantile bins.
 
     Returns
     -------

@@ -32,7 +32,8 @@ def linear_model(
 
     Each gene is fitted by least squares on the values that it has. Its residual variance is then shrunk as in
     :func:`differential_expression`, and used in ``t = b / sqrt(U v)`` and the matching F, where
-    ``U = (X'X)^-1`` (Smyth 2004). Dask input stays lazy.
+    ``U = (X'X)^-1`` (Smyth 2004). With the default method, a gene that is 0 in most samples gets a larger
+    standard error where a few of its values would decide the test. Dask input stays lazy.
 
     Parameters
     ----------
@@ -84,7 +85,7 @@ def linear_model(
     sample_design.check_residual_df(projection.df, int(keep.sum()))
 
     term_df = np.array([len(term) for term in terms.values()], np.int64)
-    result = fit_model(data.values, model).then(partial(_test, analysis, term_df))
+    result = fit_model(data.values, model).then(partial(_test, analysis, list(terms.values())))
     variables = analysis.variables(result, "coefficient", len(weights))
     coords: dict[str, Any] = {"coefficient": np.array([*names, *extra], object)}
     if method != "efron" and terms:
@@ -175,12 +176,14 @@ def _reading(what: str, hint: str) -> Iterator[None]:
         raise ValueError(f"Cannot use {what}. {reason} {hint}") from error
 
 
-def _test(analysis: Analysis, term_df: Array, fitted: Fitted) -> Columns:
+def _test(analysis: Analysis, terms: list[list[int]], fitted: Fitted) -> Columns:
     analysis.check_values(fitted.overall, fitted.whole)
     (fit,) = fitted.fits
     variance = analysis.moderation.variance(fit.spread, fitted.overall)
-    pairs = zip(fit.effect, fit.unscaled, strict=True)
+    inflation = fit.inflation if analysis.moderation.method == "shrinkage" else np.ones(fit.effect.shape)
+    pairs = zip(fit.effect, fit.unscaled * inflation, strict=True)
     tests = [analysis.moderation.test(effect, (unscaled, variance)) for effect, unscaled in pairs]
-    statistic, p_value = f_test(fit.term_squares, term_df[:, None], variance)
-    terms = {"f_statistic": statistic, "f_p_value": p_value, "f_q_value": q_values(p_value)}
-    return analysis.columns(tests, fitted.overall) | terms
+    largest = np.reshape([inflation[term].max(axis=0) for term in terms], fit.term_squares.shape)
+    statistic, p_value = f_test(fit.term_squares / largest, np.array(list(map(len, terms)))[:, None], variance)
+    f_tests = {"f_statistic": statistic, "f_p_value": p_value, "f_q_value": q_values(p_value)}
+    return analysis.columns(tests, fitted.overall) | f_tests

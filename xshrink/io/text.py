@@ -19,6 +19,10 @@ from xshrink.io.sources import stem_of
 from xshrink.labels import Expression, examples
 
 _GCT = re.compile(r'"?#(1\.[23])"?[\s,;]*')
+_OTHER_FORMATS = {
+    ("%%MatrixMarket",): "Matrix Market files have no labels. Read it with scanpy.read_10x_mtx, and pass the AnnData.",
+    ("^DATABASE", "^SERIES", "^DATASET"): "this is GEO's SOFT format. Download the series matrix file instead.",
+}
 _MOST_ROWS = 10**9
 _DATE = re.compile(r"\d\d?-(Mar|Sep|Dec|Oct|Feb|Nov|Apr)|\d{4}-\d\d-\d\d 00:00:00")
 
@@ -26,6 +30,9 @@ _DATE = re.compile(r"\d\d?-(Mar|Sep|Dec|Oct|Feb|Nov|Apr)|\d{4}-\d\d-\d\d 00:00:0
 def read_text(location: Location, transpose: bool | None, layer: str | None) -> Expression:
     with open_lines(location) as lines:
         head, lines = peek(lines)
+        for start, remedy in _OTHER_FORMATS.items():
+            if head[0][1].startswith(start):
+                raise FormatError(remedy)
         marks = [(place, mark[1]) for place, (_, text) in enumerate(head[:10]) if (mark := _GCT.fullmatch(text))]
         if not marks and not any(_keyword(text).startswith(("!Series_", "!Sample_", "!series_")) for _, text in head):
             return _read_table(head, lines, stem_of(location), transpose, layer)

@@ -2,7 +2,8 @@
 
 Plain residuals will not do. Where a gene has ties, a spike or an outlier, the error in its coefficients
 orders its samples by the covariate, and all such genes then look dependent. Normal scores have none of
-those, so the last regression is always made on them.
+those, so the last regression is always made on them. They are taken within narrow strata, which also remove a
+curved effect, and one on the spread of counts.
 """
 
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from xshrink.kernels.sparse import Block
 _CLEAR_EFFECT = 0.1  # the share of its ranks' variance, beyond chance, from which a gene's values are regressed
 _HEAVY_TIES = 0.1  # the share of the samples that have one value
 _SMALLEST_STRATA = 8  # on average; ranks within smaller groups say too little
+_LARGEST_STRATA = 40  # or the root of the number of samples; wider ranges of a number leave some of its effect
 
 
 @dataclass(frozen=True)
@@ -30,15 +32,16 @@ class Adjustment:
 
     @classmethod
     def of(cls, order: Array, covariates: Array) -> "Adjustment":
-        """Strata are the combinations of the covariates that take two values, as indicators of categories do."""
+        """Strata combine the covariates that take two values, as indicators do, with ranges of the others."""
         ordered, n = covariates[order], len(order)
         two_valued = ((ordered == ordered.min(axis=0)) | (ordered == ordered.max(axis=0))).all(axis=0)
-        combinations = np.c_[np.zeros(n), ordered[:, two_valued]]
-        _, first, strata = np.unique(combinations, axis=0, return_index=True, return_inverse=True)
-        # Numbered by their first samples, as the draws must not follow the way in which categories were coded.
-        strata = np.argsort(np.argsort(first))[strata.ravel()]
+        strata = _combinations(ordered[:, two_valued])
         if n < _SMALLEST_STRATA * (strata.max() + 1):
             strata[:] = 0
+        if not two_valued.all():
+            numbers, most = ordered[:, ~two_valued].T, min(n / _SMALLEST_STRATA, max(np.sqrt(n), n / _LARGEST_STRATA))
+            count = max(1, int((most / (strata.max() + 1)) ** (1 / len(numbers)) + 1e-9))
+            strata = _combinations(np.c_[strata, (doubled_ranks(numbers, n).astype(np.int64) * count // (2 * n)).T])
         return cls(order, Design.of(np.ones(n), ordered), strata)
 
     @property
@@ -77,3 +80,9 @@ class Adjustment:
         uniform = np.empty(values.shape)
         np.put_along_axis(uniform, order, shares, axis=1)
         return uniform
+
+
+def _combinations(columns: Array) -> Array:
+    """Each row's kind, numbered by their first rows, as the draws must not follow the way in which they were coded."""
+    _, first, kinds = np.unique(np.c_[np.zeros(len(columns)), columns], axis=0, return_index=True, return_inverse=True)
+    return np.argsort(np.argsort(first))[kinds.ravel()]

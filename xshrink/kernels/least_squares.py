@@ -14,6 +14,8 @@ from xshrink.kernels.sparse import Block, centred, sliceable_by_row
 
 _DEPENDENT = 1e-9  # a singular value this small, among columns of unit length, is rounding
 
+_SANDWICH_MARGIN = 1.5  # up to this excess over the pooled variance, a count's tail is still close to the normal one
+
 
 @dataclass(frozen=True)
 class Model:
@@ -57,10 +59,14 @@ class Model:
 
 
 class Fit(NamedTuple):
-    """Genes are the last axis. An effect's variance is ``unscaled`` times the gene's."""
+    """Genes are the last axis. An effect's variance is ``unscaled`` times the gene's.
+
+    ``sandwich`` is that variance if each sample has its own, its squared residual. It is 0 unless the gene is rare.
+    """
 
     effect: Array
     unscaled: Array
+    sandwich: Array
     term_squares: Array
     n_residuals: Array
     df: Array
@@ -70,6 +76,12 @@ class Fit(NamedTuple):
     @property
     def spread(self) -> Spread:
         return Spread(self.n_residuals, self.df, self.m2, self.m4)
+
+    @property
+    def inflation(self) -> Array:
+        """The factor on each effect's variance that keeps a few values of a rare gene from deciding its test."""
+        pooled = self.unscaled * self.m2 / np.maximum(self.df, 1)
+        return np.asarray(np.fmax(1, self.sandwich / np.where(pooled > 0, _SANDWICH_MARGIN * pooled, np.inf)))
 
 
 @dataclass
@@ -87,10 +99,11 @@ class Projection:
         self.df = self.weights.sum() - np.count_nonzero(self.level_sizes) - len(self.directions)
         self.constant = self.directions @ self.weights  # the coordinates of a gene that is 1 everywhere
         self._empty = np.flatnonzero(self.weights == 0)
+        self.influence = (self.loadings @ self.directions) ** 2  # effects x cells: a sample's squared weight
         absorbs = self.model.levels is not None
         self.has_intercept = absorbs or self.weights @ (1 - self.constant @ self.directions) ** 2 < _DEPENDENT
 
-    def measure(self, means: Array, origin: Array, within: Sequence[Array] = ()) -> tuple[Array, Array]:
+    def measure(self, means: Array, origin: Array, rare: Array, within: Sequence[Array]) -> tuple[Array, Array]:
         """What ``finish`` takes, from genes x cells of means and, for cells of several samples, of m2, m3 and m4."""
         residuals = centred(means, origin[:, None])
         residuals[:, self._empty] = 0
@@ -99,14 +112,14 @@ class Projection:
             _subtract_level_means(residuals, frozen(self.model.levels, np.uint32), weights, self.level_sizes)
         coordinates = (residuals * weights if within else residuals) @ self.directions.T
         residuals -= coordinates @ self.directions
-        return coordinates, residual_powers(residuals, weights, within)
+        return coordinates, residual_sums(residuals, weights, self.influence, rare, within)
 
     def origin(self, overall: Moments) -> Array:
         """What is taken from each gene first, so that an offset does no harm."""
         return overall.mean if self.has_intercept else np.zeros(len(overall.mean))
 
-    def finish(self, coordinates: Array, powers: Array, overall: Moments) -> Fit:
-        """From the coordinates of genes less their origin, and the sums of their residuals' powers."""
+    def finish(self, coordinates: Array, sums: Array, overall: Moments) -> Fit:
+        """From the coordinates of genes less their origin, and their ``residual_sums``."""
         if self.model.levels is None:
             coordinates = coordinates + np.outer(self.origin(overall), self.constant)
         known = np.where(self.estimable, 1, np.nan)[:, None]
@@ -114,16 +127,17 @@ class Projection:
         for row, term in zip(squares, map(list, self.model.terms), strict=True):
             if self.estimable[term].all():
                 row[:] = ((coordinates @ np.linalg.qr(self.loadings[term].T)[0]) ** 2).sum(axis=1)
-        exact = powers[0] <= EXPLAINED * (overall.m2 + 1e-4 * overall.weight * overall.mean**2)
+        exact = sums[0] <= EXPLAINED * (overall.m2 + 1e-4 * overall.weight * overall.mean**2)
         ones = np.ones(len(coordinates))
         count = self.weights.sum() - np.count_nonzero(self.level_sizes == 1)  # a lone sample leaves no residual
         unscaled = known * np.outer((self.loadings**2).sum(axis=1), ones)
         effect = known * (self.loadings @ coordinates.T)
-        return Fit(effect, unscaled, squares, count * ones, self.df * ones, *np.where(exact, 0, powers))
+        sums = np.where(exact, 0, sums)
+        return Fit(effect, unscaled, sums[2:], squares, count * ones, self.df * ones, sums[0], sums[1])
 
 
-def fit_block(block: Block, model: Model, overall: Moments) -> list[Fit]:
-    """Fit whole genes, dense or sparse, given their moments over all samples in use."""
+def fit_block(block: Block, model: Model, overall: Moments, rare: Array) -> list[Fit]:
+    """Fit whole genes, dense or sparse, given their moments over all samples in use and which are mostly 0 there."""
     block = sliceable_by_row(block)
     sizes, used = model.sizes, np.flatnonzero(model.cells >= 0)
 
@@ -136,28 +150,35 @@ def fit_block(block: Block, model: Model, overall: Moments) -> list[Fit]:
             values = values if len(used) == block.shape[1] else values.take(used, axis=1)
             yield span, values, ~np.isnan(values) if (overall.weight[span] < len(used)).any() else None, ()
 
-    return [_fit_tiles(model.projection(side, sizes), side, tiles(), overall) for side in range(model.n_sides)]
+    return [_fit_tiles(model.projection(side, sizes), side, tiles(), overall, rare) for side in range(model.n_sides)]
 
 
-def fit_cells(moments: Moments, model: Model, overall: Moments) -> list[Fit]:
+def fit_cells(moments: Moments, model: Model, overall: Moments, rare: Array) -> list[Fit]:
     """Fit genes from their moments within the model's cells."""
     tile = slice(None), *_by_gene(moments)
-    return [_fit_tiles(model.projection(side), side, iter([tile]), overall) for side in range(model.n_sides)]
+    return [_fit_tiles(model.projection(side), side, iter([tile]), overall, rare) for side in range(model.n_sides)]
 
 
 def join_fits(parts: Sequence[Fit]) -> Fit:
     return Fit(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
 
 
-def residual_powers(residuals: Array, weights: Array, within: Sequence[Array] = ()) -> Array:
-    """Two rows: each gene's sums of squared and fourth powers."""
-    powers = np.empty((2, len(residuals)))
+def residual_sums(
+    residuals: Array, weights: Array, influence: Array, rare: Array, within: Sequence[Array] = ()
+) -> Array:
+    """Rows of each gene's sums of squared and of fourth powers, and then of each effect's ``Fit.sandwich``.
+
+    The residuals are overwritten.
+    """
+    sums = np.zeros((2 + len(influence), len(residuals)))
     if within:
         m2, m3, m4 = map(frozen, within)
-        _sum_cell_powers(residuals, weights, m2, m3, m4, powers)
+        _square_cells(residuals, weights, m2, m3, m4, sums)
     else:
-        _sum_powers(residuals, weights, powers)
-    return powers
+        _square(residuals, weights, sums)
+    if rare.any():
+        sums[2:] = np.where(rare, influence @ residuals.T, 0)
+    return sums
 
 
 def _by_gene(moments: Moments) -> tuple[Array, Array, Sequence[Array]]:
@@ -169,19 +190,20 @@ def _fit_tiles(
     side: int,
     tiles: Iterator[tuple[slice, Array, Array | None, Sequence[Array]]],
     overall: Moments,
+    rare: Array,
 ) -> Fit:
     """Fit each tile as if it were complete, then once more for each pattern of gaps."""
     origin, measured, with_gaps = complete.origin(overall), [], []
     with np.errstate(invalid="ignore", over="ignore"):  # infinite values are refused afterwards
         for span, means, counts, within in tiles:
-            measured.append(complete.measure(means, origin[span], within))
+            measured.append(complete.measure(means, origin[span], rare[span], within))
             for rows, weights in _gaps(counts, complete.weights):
                 genes, own = np.add(rows, span.start or 0), complete.model.projection(side, weights)
                 some = Moments(*(field[genes] for field in overall))
-                found = own.measure(means[rows], own.origin(some), [sums[rows] for sums in within])
+                found = own.measure(means[rows], own.origin(some), rare[genes], [part[rows] for part in within])
                 with_gaps.append((genes, own.finish(*found, some)))
-        coordinates, powers = zip(*measured, strict=True)
-        fit = complete.finish(np.vstack(coordinates), np.hstack(powers), overall)
+        coordinates, sums = zip(*measured, strict=True)
+        fit = complete.finish(np.vstack(coordinates), np.hstack(sums), overall)
     for genes, part in with_gaps:
         for field, values in zip(fit, part, strict=True):
             field[..., genes] = values
@@ -219,22 +241,22 @@ def _subtract_level_means(rows: Array, levels: Array, weights: Array, level_size
 
 
 @compiled
-def _sum_powers(residuals: Array, weights: Array, powers: Array) -> None:
+def _square(residuals: Array, weights: Array, sums: Array) -> None:
     for gene in range(len(residuals)):
         second = fourth = 0.0
         for k in range(len(weights)):
             square = residuals[gene, k] * residuals[gene, k]
+            residuals[gene, k] = weights[k] * square
             second += weights[k] * square
             fourth += weights[k] * square * square
-        powers[0, gene], powers[1, gene] = second, fourth
+        sums[0, gene], sums[1, gene] = second, fourth
 
 
 @compiled
-def _sum_cell_powers(residuals: Array, weights: Array, m2: Array, m3: Array, m4: Array, powers: Array) -> None:
+def _square_cells(residuals: Array, weights: Array, m2: Array, m3: Array, m4: Array, sums: Array) -> None:
     for gene in range(len(residuals)):
-        second = fourth = 0.0
         for k in range(len(weights)):
-            sums = moved(weights[k], m2[gene, k], m3[gene, k], m4[gene, k], residuals[gene, k])
-            second += sums[0]
-            fourth += sums[2]
-        powers[0, gene], powers[1, gene] = second, fourth
+            second, _, fourth = moved(weights[k], m2[gene, k], m3[gene, k], m4[gene, k], residuals[gene, k])
+            residuals[gene, k] = second
+            sums[0, gene] += second
+            sums[1, gene] += fourth

@@ -1,10 +1,12 @@
 """The stored entries of a sparse block of genes x samples."""
 
+from itertools import pairwise
+
 import numpy as np
 import scipy.sparse
 
 from xshrink.kernels.arrays import Array, compiled, floating, frozen
-from xshrink.kernels.sparse import Block, SparseBlock, is_column_major
+from xshrink.kernels.sparse import Block, SparseBlock, is_column_major, stored_values
 
 
 def stored_arrays(block: SparseBlock, data: Array | None = None) -> tuple[Array, Array, Array, bool]:
@@ -21,6 +23,23 @@ def along_stored(block: Block, values: Array, axis: int) -> Array:
     if is_column_major(block) == axis:
         return np.repeat(values, np.diff(block.matrix.indptr))
     return np.asarray(values.take(block.matrix.indices))
+
+
+def count_marked(block: Block, marked: Array) -> Array:
+    """How many of each row's ``stored_values`` are marked."""
+    if not isinstance(block, SparseBlock):
+        return np.asarray(marked.sum(axis=1))
+    if is_column_major(block):
+        return np.bincount(block.matrix.indices[marked], minlength=len(block))
+    return np.array([np.count_nonzero(marked[a:b]) for a, b in pairwise(block.matrix.indptr.tolist())], int)
+
+
+def count_zeros(block: Block, columns: Array) -> Array:
+    """Each row's number of zeros in the columns that a mask marks."""
+    if not isinstance(block, SparseBlock) and block.all():
+        return np.zeros(len(block), int)
+    others = count_marked(block, (stored_values(block) != 0) & along_stored(block, columns, axis=1))
+    return np.asarray(np.count_nonzero(columns) - others)
 
 
 def some_rows(block: Block, rows: Array) -> Block:

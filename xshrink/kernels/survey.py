@@ -9,7 +9,7 @@ from xshrink.kernels.arrays import Array, compiled, frozen
 from xshrink.kernels.log_scale import kinds_in
 from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments
 from xshrink.kernels.sparse import Block, SparseBlock, stored_values
-from xshrink.kernels.stored import stored_arrays
+from xshrink.kernels.stored import count_marked, stored_arrays
 
 
 class GeneSurvey(NamedTuple):
@@ -27,7 +27,7 @@ def survey_block(block: Block, floors: Array | None = None, with_moments: bool =
     moments = block_moments(block, np.zeros(block.shape[1], int), np.ones(block.shape[1])) if with_moments else None
     expressed, missing = none if floors is None else _count_reaching(block, floors), none
     if not np.isfinite(totals := _totals(block, stored)).all():
-        missing, stored = _count(block, ~np.isfinite(stored)), np.nan_to_num(stored, posinf=0, neginf=0)
+        missing, stored = count_marked(block, ~np.isfinite(stored)), np.nan_to_num(stored, posinf=0, neginf=0)
         totals = _totals(block, stored)
     return GeneSurvey(expressed, missing, kinds_in(stored), moments), totals
 
@@ -45,19 +45,9 @@ def join_surveys(parts: Sequence[GeneSurvey]) -> GeneSurvey:
     return GeneSurvey(np.concatenate(expressed), np.concatenate(missing), int(np.bitwise_or.reduce(kinds)), joined)
 
 
-def _count(block: Block, marked: Array) -> Array:
-    """How many of each gene's stored values are marked."""
-    if not isinstance(block, SparseBlock):
-        return np.asarray(marked.sum(axis=1))
-    matrix = block.matrix
-    if matrix.format == "csc":
-        return np.bincount(matrix.indices[marked], minlength=len(block))
-    return np.asarray(np.diff(np.searchsorted(np.flatnonzero(marked), matrix.indptr)))
-
-
 def _count_reaching(block: Block, floors: Array) -> Array:
     if not isinstance(block, SparseBlock):
-        return _count(block, block >= floors)
+        return count_marked(block, block >= floors)
     # Count as if every value were zero, then correct for those that are stored.
     counts: Array = np.full(len(block), np.count_nonzero(floors <= 0))
     _correct_counts(*stored_arrays(block), frozen(floors, np.float64), counts)
