@@ -1,9 +1,9 @@
 """Differential expression: ``python -m benchmarks.differential [calibration] [cells] [limma] [scanpy] [zarr]``."""
 
-import sys
 import tempfile
 
 import numpy as np
+import pandas as pd
 import scipy.sparse
 import xarray as xr
 
@@ -55,11 +55,14 @@ def cells():
         return xs.log_normalize(xr.DataArray(SparseBlock(counts), dims=DIMS))
 
     null = cohort(rates)
+    batch = pd.DataFrame({"batch": np.array(list("uvw"))[np.arange(3000) % 3]})
     for size in (10, 30, 150):
         group = np.arange(3000) < size
-        runs = [xs.differential_expression(null, rng.permutation(group), (True, False)) for _ in range(20)]
-        calls = [int((run["q_value"] < 0.05).sum()) for run in runs]
-        harness.at_most(f"{size} cells: false calls in 20 relabellings {calls}", sum(calls), 0)
+        labellings = [rng.permutation(group) for _ in range(20)]
+        for name, covariates in {"": None, ", with a batch": batch}.items():
+            runs = [xs.differential_expression(null, g, (True, False), covariates=covariates) for g in labellings]
+            calls = [int((run["q_value"] < 0.05).sum()) for run in runs]
+            harness.at_most(f"{size} cells{name}: false calls in 20 relabellings {calls}", sum(calls), 0)
         planted = rates.copy()
         planted[:n_markers] = np.where(group, 6, 0.2)
         statistic = xs.differential_expression(cohort(planted), group, (True, False))["statistic"].values
@@ -106,6 +109,4 @@ def zarr():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (calibration, cells, limma, scanpy, zarr)}
-    for name in sys.argv[1:] or sections:
-        sections[name]()
+    harness.run_sections(calibration, cells, limma, scanpy, zarr)

@@ -3,13 +3,11 @@
 python -m benchmarks.empirical [speed] [scale] [calibration] [targets]
 """
 
-import sys
-
 import numpy as np
 import xarray as xr
 
 import xshrink as xs
-from benchmarks.harness import at_most, best_of, faster, peak_memory, time_r
+from benchmarks.harness import at_most, best_of, faster, peak_memory, run_sections, time_r
 from xshrink.kernels.targets import TARGETS
 
 
@@ -59,7 +57,5 @@ def targets():
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (speed, scale, calibration, targets)}
     with xs.set_options(progress=False):
-        for name in sys.argv[1:] or sections:
-            sections[name]()
+        run_sections(speed, scale, calibration, targets)

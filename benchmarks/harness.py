@@ -1,5 +1,6 @@
 """Timing, peers and reporting that the benchmarks share."""
 
+import inspect
 import os
 import re
 import subprocess
@@ -18,12 +19,14 @@ SYSTEM_R = "Rscript"  # Debian's, which has limma and edgeR
 
 
 def run_sections(*sections):
-    """Run the sections named on the command line, or all of them."""
+    """Run the sections named on the command line, or all of them. One that takes a folder gets an empty one."""
     known = {section.__name__: section for section in sections}
     if unknown := set(sys.argv[1:]) - set(known):
         sys.exit(f"Unknown sections {sorted(unknown)}; there are {list(known)}.")
     for name in sys.argv[1:] or known:
-        known[name]()
+        with tempfile.TemporaryDirectory() as folder:
+            wants_folder = "folder" in inspect.signature(known[name]).parameters
+            known[name](*[Path(folder)] if wants_folder else [])
 
 
 def best_of(function, repeats=3, warm_up=True):
@@ -36,6 +39,12 @@ def best_of(function, repeats=3, warm_up=True):
         function()
         times.append(time.perf_counter() - start)
     return min(times)
+
+
+def drain(array):
+    """Compute every block of a DataArray without holding it whole."""
+    if array.chunks is not None:
+        array.data.map_blocks(lambda block: np.zeros((1, 1)), chunks=(1, 1), dtype=float).compute()
 
 
 def time_r(values, setup, timed, rscript=CONDA_R):
@@ -57,6 +66,12 @@ def own_peak_memory():
     status = Path("/proc/self/status").read_text()
     # getrusage would also count the parent's size when this process was started.
     return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e9
+
+
+def restart_peak_memory():
+    """Forget the peak so far, and give the present size in GB."""
+    Path("/proc/self/clear_refs").write_text("5")
+    return own_peak_memory()
 
 
 def peak_memory(code):

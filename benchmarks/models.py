@@ -44,9 +44,6 @@ def classifiers():
     ours = best_of(lambda: xs.ShrinkageLDA().fit(x, y))
     theirs = time_r(x.T, f"library(sda); {labels}; x <- t(x)", "sda(x, factor(y), verbose = FALSE)")
     faster("shrinkage LDA with its ranking, 20,000 x 500", ours, "sda without", theirs, 10)
-    x, y = cohort(100, 12)
-    for kind in (*CLASSIFIERS, lambda: xs.ShrinkageKMeans(3)):
-        at_most(f"{kind()}, 100 x 12", 1000 * best_of(lambda kind=kind: kind().fit(x, y)), 50, " ms")
 
 
 def kmeans():

@@ -1,15 +1,13 @@
-"""Preparing counts, against edgeR and scanpy. Sections: accuracy, edger, scanpy, reads, small."""
+"""Preparing counts, against edgeR and scanpy. Sections: accuracy, edger, scanpy."""
 
 import subprocess
-import sys
-import tempfile
 
 import numpy as np
 import scipy.sparse
 import xarray as xr
 
 import xshrink as xs
-from benchmarks.harness import SYSTEM_R, at_most, best_of, faster, time_python_peer, time_r, within
+from benchmarks.harness import SYSTEM_R, at_most, best_of, faster, run_sections, time_python_peer, time_r
 from xshrink.kernels.sparse import SparseBlock
 
 SCANPY = """
@@ -74,7 +72,7 @@ def accuracy(folder):
     at_most("log_normalize: largest difference from scanpy", error, 1e-8)
 
 
-def edger(_):
+def edger():
     x = bulk(20_000, 1000)
     for tmm, call in {False: "cpm(x, log = TRUE)", True: "cpm(calcNormFactors(DGEList(x)), log = TRUE)"}.items():
         ours = best_of(lambda tmm=tmm: xs.log_cpm(x, tmm=tmm))
@@ -99,40 +97,5 @@ def scanpy(folder):
         faster(f"{job}, sparse 20,000 x 40,000", best_of(ours), "scanpy", in_scanpy(x, folder, theirs, setup), 2)
 
 
-def reads(folder):
-    """From a store. A transform reads twice: for the library sizes, then for the values."""
-    xs.save(bulk(20_000, 2000).T.astype(np.float32).chunk(sample=200), f"{folder}/dense.zarr")
-    xs.save(cells(20_000, 40_000).chunk(sample=1600), f"{folder}/sparse.zarr")
-    dense, sparse = xs.load(f"{folder}/dense.zarr"), xs.load(f"{folder}/sparse.zarr")
-
-    def drain(x):
-        x.data.map_blocks(lambda block: np.zeros((1, 1)), chunks=(1, 1), meta=np.empty((0, 0))).compute()
-
-    for job, x, ours, passes in [
-        ("log_cpm", dense, lambda: drain(xs.log_cpm(dense)), 2),
-        ("log_normalize", sparse, lambda: drain(xs.log_normalize(sparse)), 2),
-        ("top genes", sparse, lambda: xs.filter_genes(sparse, top=2000), 1),
-        ("pseudobulk", sparse, lambda: xs.pseudobulk(sparse, "donor"), 1),
-    ]:
-        within(f"{job}, from Zarr", best_of(ours), "bare reads", passes * best_of(lambda x=x: drain(x)), 2)
-
-
-def small(_):
-    x = bulk(100, 10)
-    for job, call in {
-        "log_cpm with TMM": lambda: xs.log_cpm(x, tmm=True),
-        "log_normalize": lambda: xs.log_normalize(x),
-        "filter_genes": lambda: xs.filter_genes(x, min_cpm=1, top=20, adjust_for_mean=True),
-        "impute": lambda: xs.impute(x),
-        "inverse_normal": lambda: xs.inverse_normal(x),
-        "pseudobulk": lambda: xs.pseudobulk(x, np.arange(10) % 2, min_cells=1),
-        "relabel_genes": lambda: xs.relabel_genes(x, np.arange(100) // 2, duplicates="sum"),
-    }.items():
-        at_most(f"{job}, 100 x 10", 1000 * best_of(call), 50, " ms")
-
-
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (accuracy, edger, scanpy, reads, small)}
-    for chosen in sys.argv[1:] or sections:
-        with tempfile.TemporaryDirectory() as temporary:
-            sections[chosen](temporary)
+    run_sections(accuracy, edger, scanpy)

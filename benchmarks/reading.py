@@ -1,22 +1,19 @@
 """Reading: a gzip GCT against pandas, its memory, refusals, and a large h5ad on small workers.
 
-python -m benchmarks.reading [speed] [memory] [refusal] [h5ad] [--scale 0.1]
+python -m benchmarks.reading [speed] [memory] [refusal] [h5ad]
 """
 
-import argparse
 import gzip
 import shutil
 import subprocess
 import sys
-import tempfile
-from pathlib import Path
 
 import h5py
 import numpy as np
 import pandas as pd
 
 import xshrink as xs
-from benchmarks.harness import at_most, best_of, faster, peak_memory
+from benchmarks.harness import at_most, best_of, faster, peak_memory, run_sections
 
 SAMPLES, BAND = 2000, 500
 
@@ -46,8 +43,8 @@ def gct(folder, n_genes):
     return path
 
 
-def speed(folder, scale):
-    path, store = gct(folder, int(60_000 * scale)), folder / "x.zarr"
+def speed(folder):
+    path, store = gct(folder, 60_000), folder / "x.zarr"
     xs.read_expression(gct(folder, 10))  # imports
     ours = best_of(lambda: xs.save(xs.read_expression(path), store, overwrite=True), 2, warm_up=False)
     theirs = best_of(lambda: pd.read_csv(path, sep="\t", skiprows=2, index_col=0), 2, warm_up=False)
@@ -55,10 +52,10 @@ def speed(folder, scale):
     shutil.rmtree(store)
 
 
-def memory(folder, scale):
+def memory(folder):
     """The larger run needs 20 GB of disk."""
     peaks = []
-    for n_genes in (int(60_000 * scale), int(600_000 * scale)):
+    for n_genes in (60_000, 600_000):
         arguments = ["convert", str(gct(folder, n_genes)), str(folder / "x.zarr")]
         peaks.append(peak_memory(f"from xshrink.cli import app; app({arguments}, standalone_mode=False)"))
         at_most(f"peak memory of convert, {n_genes:,} x {SAMPLES:,}", peaks[-1], 1, " GB")
@@ -66,7 +63,7 @@ def memory(folder, scale):
     at_most("growth with ten times the genes", peaks[1] / peaks[0], 1.5, "x")
 
 
-def refusal(folder, _):
+def refusal(folder):
     write_gct(path := folder / "absurd.gct.gz", 2000, claimed=10**12)
 
     def refuse():
@@ -79,10 +76,10 @@ def refusal(folder, _):
     at_most("refusing an absurd header, with start-up", best_of(refuse, 1, warm_up=False), 5, " s")
 
 
-def h5ad(folder, scale):
+def h5ad(folder):
     import anndata
 
-    n_cells, n_genes, per_cell, band = int(1_000_000 * scale), 20_000, 200, 10_000
+    n_cells, n_genes, per_cell, band = 1_000_000, 20_000, 200, 10_000
     obs = pd.DataFrame({"donor": pd.Categorical(np.arange(n_cells) % 50)}, [f"cell{k}" for k in range(n_cells)])
     anndata.AnnData(obs=obs, var=pd.DataFrame(index=[f"g{i}" for i in range(n_genes)])).write_h5ad(folder / "a.h5ad")
     rng = np.random.default_rng(0)
@@ -109,11 +106,4 @@ with distributed.Client(n_workers=2, threads_per_worker=1, memory_limit="1GB", d
 
 
 if __name__ == "__main__":
-    sections = {section.__name__: section for section in (speed, memory, refusal, h5ad)}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("sections", nargs="*", default=list(sections))
-    parser.add_argument("--scale", type=float, default=1, help="share of the full sizes")
-    given = parser.parse_args()
-    with tempfile.TemporaryDirectory() as name:
-        for section in given.sections:
-            sections[section](Path(name), given.scale)
+    run_sections(speed, memory, refusal, h5ad)

@@ -345,3 +345,15 @@ def test_text_beyond_the_budget_streams_through_scratch(read, long_table, tmp_pa
 def test_a_fault_far_down_is_found_by_line(read, long_table):
     with pytest.raises(ValueError, match=r"line 6,002, column 41 \('s39'\) holds '1.2.3'"):
         read(long_table.to_csv() + "last," + "1," * 39 + "1.2.3\n")
+
+
+@pytest.mark.parametrize(
+    ("content", "remedy"),
+    [
+        ("%%MatrixMarket matrix coordinate integer general\n2 2 1\n1 1 5\n", "read_10x_mtx"),
+        ("^DATABASE = GeoMiame\n!Database_name = GEO\n^SERIES = GSE1\n!Series_title = A\n", "SOFT.*series matrix"),
+    ],
+)
+def test_other_formats_are_named(read, content, remedy):
+    with pytest.raises(ValueError, match=remedy):
+        read(content)

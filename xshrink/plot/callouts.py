@@ -29,16 +29,16 @@ def call_out(ax: "Axes", points: Array, names: Iterable[Any], obstacles: Array, 
     crowd = np.unique(cells @ [1, 1j]).view(float).reshape(-1, 2) * _GRAIN
     directions = np.tile(np.column_stack([np.cos(_ANGLES), np.sin(_ANGLES)]), (len(_GAPS), 1))
     gaps = np.repeat(_GAPS, len(_ANGLES))
-    taken = [(spot, np.full(2, 2.0 + clearance)) for spot in spots]  # the centre and half the size of each box
+    taken, halves = spots, np.full(spots.shape, 2.0 + clearance)  # the centre and half the size of each box
 
     for point, spot, name in zip(points, spots, map(short, names), strict=True):
         half = np.array([_width(name) / 2 + 1.5, _FONT * 0.65])
         centres = spot + directions * (gaps[:, None] + clearance) + np.clip(2 * directions, -1, 1) * half
-        clashes = sum((np.abs(centres - centre) < half + other).all(axis=1) for centre, other in taken)
+        clashes = _overlaps(centres, taken, half + halves)
         outside = ((centres < half) | (centres > size - half)).any(axis=1)
-        covered = np.array([(np.abs(crowd - centre) < half + 1).all(axis=1).sum() for centre in centres])
+        covered = _overlaps(centres, crowd, half + 1)
         best = np.argmin(gaps + 12 * np.sqrt(covered) + 1000 * outside + 2000 * clashes)
-        taken.append((centres[best], half))
+        taken, halves = np.vstack([taken, centres[best]]), np.vstack([halves, half])
         line = {"arrowstyle": "-", "color": DARK, "linewidth": 0.5, "shrinkA": 0, "shrinkB": 2 + clearance}
         ax.annotate(
             name,
@@ -53,6 +53,12 @@ def call_out(ax: "Axes", points: Array, names: Iterable[Any], obstacles: Array, 
             in_layout=False,
             **PLAIN,
         )
+
+
+def _overlaps(centres: Array, others: Array, reach: Array) -> Array:
+    """For each centre, how many of the others are within reach both across and up."""
+    across, up = (np.abs(np.subtract.outer(centres[:, k], others[:, k])) < reach[..., k] for k in range(2))
+    return np.asarray(np.count_nonzero(across & up, axis=1))
 
 
 def _width(text: str) -> float:
