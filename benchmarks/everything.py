@@ -1,7 +1,8 @@
 """Times every job of ``jobs.py`` on four inputs, from NumPy, from Zarr on threads, and from Zarr on a cluster.
 
-Each input and way gets a fresh process. "First" is a job's first call there, with numba's cache already filled; one
-that takes over 5 s also stands as the warm time. "GB" is the most that the job adds to any one process.
+Each input and way gets a fresh process. "First" is a job's first call there, with numba's cache already filled and
+the workers' imports done; one that takes over 5 s also stands as the warm time. "GB" is the most that the job adds to
+any one process.
 """
 
 import argparse
@@ -103,6 +104,7 @@ def measure(folder, way, jobs):
             for _ in range(2):
                 cluster.add_worker("6GB")
             client = stack.enter_context(cluster.connect())
+            client.run(lambda: all(getattr(xs, name) for name in xs.__all__))  # or any call might pay for the imports
 
         def everywhere(function):
             return np.array([function(), *(client.run(function).values() if client else ())])

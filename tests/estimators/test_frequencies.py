@@ -97,3 +97,8 @@ def test_bad_input_is_explained(call, message):
 def test_lazy_counts_may_have_text_annotations():
     counts = xs.simulate(12, 5).round()
     xr.testing.assert_allclose(xs.entropy(counts, dim="sample"), xs.entropy(counts.compute(), dim="sample"))
+
+
+def test_nullable_counts_and_no_distributions_at_all():
+    assert_close(xs.entropy(pd.Series(list("aabc"), dtype="string").value_counts()), xs.entropy([2, 1, 1]))
+    assert xs.entropy(xr.DataArray(np.ones((4, 0, 6))).chunk(dim_0=2), dim="dim_0").compute().shape == (0, 6)

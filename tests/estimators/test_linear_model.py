@@ -140,3 +140,17 @@ def test_a_bad_formula_is_named(formula, options, message):
 def test_counts_are_refused():
     with pytest.raises(ValueError, match="raw counts"):
         xs.linear_model(abs(cohort()).round(), "~ age")
+
+
+def test_the_f_test_of_rare_genes_keeps_markers_and_ignores_chance_counts_and_coding():
+    rng, kind = np.random.default_rng(0), np.repeat(list("abc"), [1000, 995, 5])
+    rate = np.outer(rng.lognormal(-4, 1, 600), np.ones(2000))
+    rate[0] = np.where(kind == "b", 0.1, 0.01)
+    x = labelled(np.log1p(rng.poisson(rate))).assign_coords(kind=("sample", kind), age=("sample", rng.random(2000)))
+    x[0, -5:] = [0, 0, 0, 0, np.log(2)]
+    found = xs.linear_model(x, "~ kind + age").sel(term="kind")
+    assert np.flatnonzero(found["f_q_value"] < 0.05).tolist() == [0]
+    assert (xs.linear_model(x, "~ kind + age", method="ordinary")["f_q_value"].sel(term="kind") < 0.05).sum() > 5
+    with xs.set_options(memory="4MB"):
+        recoded = xs.linear_model(x.chunk(sample=500), "~ C(kind, contr.treatment('c')) + age").compute()
+    assert_close(recoded["f_statistic"][0], found["f_statistic"], 1e-8)

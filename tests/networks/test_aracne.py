@@ -177,3 +177,13 @@ def test_a_number_is_removed_whatever_the_shape_of_its_effect(effect):
     found = positions(xs.aracne(labelled(values), covariates=age))
     assert frozenset((0, 1)) in found
     assert len(found) <= 2
+
+
+@pytest.mark.parametrize("others", [["batch"], ["age", "weight"]])
+def test_depth_is_removed_among_other_covariates(others):
+    rng = np.random.default_rng(1)
+    table = {name: rng.normal(size=1000) for name in ("depth", "age", "weight")}
+    table["batch"] = rng.integers(0, 10, 1000).astype(str)
+    x = labelled(np.log1p(rng.poisson(np.exp(0.8 * table["depth"]) * rng.uniform(0.2, 3, (60, 1)))))
+    x = x.assign_coords({name: ("sample", values) for name, values in table.items()})
+    assert len(xs.aracne(x, covariates=["depth", *others], tolerance=1)) <= 1

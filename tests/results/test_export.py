@@ -231,3 +231,17 @@ def test_a_file_is_replaced_only_on_request(tmp_path):
     assert len(exported(network(), path, overwrite=True)) == 4
     with pytest.raises(ValueError, match=r"must end in \.tsv"):
         write_table(network().edges, tmp_path / "t.sif")
+
+
+@pytest.mark.parametrize("dtype", ["f8", "f4", ">f8", "Float64", "Sparse[float]", np.longdouble])
+def test_floats_of_any_type_are_written_as_floats(dtype, tmp_path):
+    write_table(
+        pd.DataFrame({"k": range(4), "x": pd.Series([1, 0.25, np.nan, -np.inf]).astype(dtype)}), tmp_path / "x.csv"
+    )
+    assert (tmp_path / "x.csv").read_text().split() == ["k,x", "0,1.0", "1,0.25", "2,", "3,-inf"]
+
+
+def test_a_long_table_has_one_header_and_exact_values(tmp_path):
+    frame = pd.DataFrame({"x": np.random.default_rng(0).lognormal(0, 40, 70_000)})
+    write_table(frame, tmp_path / "x.tsv.gz")
+    pd.testing.assert_frame_equal(read_table(tmp_path / "x.tsv.gz"), frame, check_exact=True)

@@ -1,5 +1,6 @@
 """Sums over genes for every sample, from one read of an array in any chunking."""
 
+import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -11,7 +12,7 @@ from xshrink.blocks.arrays import TASK_VALUES, blockwise, cut, is_lazy, unique_n
 from xshrink.blocks.plan import current_plan, local_threads
 from xshrink.blocks.reduce import summarise
 from xshrink.blocks.tasks import compute_blocks, run
-from xshrink.kernels.arrays import Array, spans, total
+from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.sparse import is_column_major, stored_values
 
 Result = TypeVar("Result")
@@ -33,19 +34,8 @@ def sample_sums(
     all genes; it keeps a sparse block sparse, or densifies a little at a time. The sums are finished where they are
     made, so they need never fit in memory together.
     """
-    n_samples = values.shape[1]
-    if not is_lazy(values) and not is_column_major(values) and n_samples * width <= TASK_VALUES:
-        sums = summarise(values, terms, None, total, per_gene=per_gene, per_sample=per_sample, keeps_sparse=True)
-        return [finish(sums.get(label), *per_sample)]
     if not is_lazy(values):
-
-        def band(span: slice) -> Result:
-            return finish(terms(*cut(values, 1, span, per_gene, per_sample)), *(a[span] for a in per_sample))
-
-        step, sample_size = n_samples, max(stored_values(values).size // n_samples, width)
-        if n_samples * sample_size > 4 * TASK_VALUES:
-            step = min(-(-n_samples // local_threads()), current_plan().block_rows(64 * sample_size))
-        return run(band, [(span,) for span in spans(n_samples, step)], label, local=True)
+        return _in_memory(values, terms, width, finish, per_gene, per_sample, label)
     if max(values.chunks[1]) > (most := current_plan().block_rows(8 * width)):
         sizes = tuple(span.stop - span.start for size in values.chunks[1] for span in spans(size, most))
         values = values.rechunk({1: sizes}, method="tasks")
@@ -60,6 +50,33 @@ def sample_sums(
     )
     finished = blockwise(partial(_finish, finish), layers.sum(axis=0).T, per_sample=per_sample)
     return compute_blocks(finished, label)
+
+
+def _in_memory(
+    values: Any,
+    terms: Callable[..., Array],
+    width: int,
+    finish: Callable[..., Result],
+    per_gene: Sequence[Array],
+    per_sample: Sequence[Array],
+    label: str,
+) -> list[Result]:
+    def band(span: slice) -> Result:
+        return finish(terms(*cut(values, 1, span, per_gene, per_sample)), *(a[span] for a in per_sample))
+
+    n_samples, plan = values.shape[1], current_plan()
+    if not is_column_major(values) and n_samples <= min(TASK_VALUES // width, plan.block_rows(64 * width)):
+        by_genes = partial(_transposed, terms, per_sample)  # since only merging keeps a running sum
+        sums = summarise(values.T, by_genes, operator.add, None, per_sample=per_gene, keeps_sparse=True)
+        return [finish(sums.get(label), *per_sample)]
+    step, sample_size = n_samples, max(stored_values(values).size // n_samples, width)
+    if n_samples * sample_size > 4 * TASK_VALUES:
+        step = min(-(-n_samples // local_threads()), plan.block_rows(64 * sample_size))
+    return run(band, [(span,) for span in spans(n_samples, step)], label, local=True)
+
+
+def _transposed(terms: Callable[..., Array], per_sample: Sequence[Array], block: Any, *per_gene: Array) -> Array:
+    return terms(block.T, *per_gene, *per_sample)
 
 
 def _as_layer(terms: Array) -> Array:

@@ -16,6 +16,7 @@ from xshrink.kernels.arrays import Array, cached_spans, frozen
 from xshrink.kernels.least_squares import Fit, Model, fit_block, fit_cells, join_fits, residual_sums
 from xshrink.kernels.log_scale import holds_counts
 from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes, split_groups
+from xshrink.kernels.sandwich import Hypotheses
 from xshrink.kernels.sparse import Block, centred, sliceable_by_row, stored_values
 from xshrink.kernels.stored import count_marked, count_zeros
 
@@ -23,10 +24,7 @@ _LARGEST_SUMMARY = 2**27  # bytes; beyond it, merging costs more than reading
 
 
 class Groups(NamedTuple):
-    """Moments within groups, and whether the values look like counts.
-
-    For a model, also each gene's number of zeros and its products with sample vectors.
-    """
+    """Moments within groups; whether the values look like counts; each gene's zeros; its products with any vectors."""
 
     moments: Moments
     whole: bool
@@ -51,10 +49,12 @@ class Fitted(NamedTuple):
     fits: list[Fit]
 
 
-def summarise_groups(values: Any, groups: Array, n_groups: int, vectors: Array | None = None) -> Deferred[Groups]:
-    """One pass. Group -1 is left out; a model gives ``vectors``, which is samples x any number."""
+def summarise_groups(
+    values: Any, groups: Array, n_groups: int, vectors: Array | None = None, *, zeros: bool = True
+) -> Deferred[Groups]:
+    """One pass. Group -1 is left out; ``vectors`` is samples x any number. Without ``zeros``, none are counted."""
     per_sample = [groups.astype(np.min_scalar_type(-n_groups)), *([] if vectors is None else [vectors])]
-    size, summary = moments_bytes(values.shape[0], n_groups), partial(_groups, n_groups)
+    size, summary = moments_bytes(values.shape[0], n_groups), partial(_groups, n_groups, zeros)
     return summarise(values, summary, _merge, _join, per_sample=per_sample, keeps_sparse=True, summary_bytes=size)
 
 
@@ -66,9 +66,7 @@ def fit_model(values: Any, model: Model) -> Deferred[Fitted]:
     n_genes, n_samples = values.shape
     n_cells = model.columns.shape[1]
     if n_cells <= n_samples // 4 and _is_small(moments_bytes(n_genes, n_cells)):
-        return summarise_groups(values, model.cells, n_cells, np.empty((n_samples, 0))).then(
-            partial(_from_cells, model)
-        )
+        return summarise_groups(values, model.cells, n_cells).then(partial(_from_cells, model))
     if is_lazy(values) and values.numblocks[1] > 1:
         if max(values.chunks[0]) * n_samples * values.dtype.itemsize > current_plan().task_bytes // 4:
             return later(partial(_fit_by_samples, values, model), values)
@@ -80,10 +78,10 @@ def _is_small(size: int) -> bool:
     return size <= min(current_plan().task_bytes // 4, _LARGEST_SUMMARY)
 
 
-def _groups(n_groups: int, block: Block, groups: Array, vectors: Array | None = None) -> Groups:
+def _groups(n_groups: int, with_zeros: bool, block: Block, groups: Array, vectors: Array | None = None) -> Groups:
     used, products = groups >= 0, np.empty((len(block), 0))
-    zeros = np.zeros(len(block), int) if vectors is None else count_zeros(block, used)
-    if vectors is not None and vectors.size:
+    zeros = count_zeros(block, used) if with_zeros else np.zeros(len(block), int)
+    if vectors is not None:
         chosen = block if used.all() else block[:, used]
         with np.errstate(invalid="ignore"):
             products = getattr(chosen, "matrix", chosen) @ vectors[used]
@@ -112,7 +110,7 @@ def _fit_whole_genes(values: Any, model: Model) -> Deferred[Fitted]:
 
 
 def _fit_block(model: Model, block: Block) -> Fitted:
-    together = _groups(1, block, np.minimum(model.cells, 0), np.empty((block.shape[1], 0)))
+    together = _groups(1, True, block, np.minimum(model.cells, 0))
     return Fitted(together.overall, together.whole, fit_block(block, model, together.overall, together.rare))
 
 
@@ -124,7 +122,7 @@ def _join_fitted(parts: list[Fitted]) -> Fitted:
 def _fit_by_samples(values: Any, model: Model) -> Fitted:
     """Blocks hold only some samples. Read twice if the sums are small and complete; else regroup through scratch."""
     n_levels = 1 if model.levels is None else int(model.levels.max()) + 1
-    vectors_bytes = 8 * values.shape[1] * model.n_sides * max(model.contrasts.shape)
+    vectors_bytes = 8 * values.shape[1] * model.n_sides * model.contrasts.shape[1]
     if _is_small(moments_bytes(len(values), n_levels)) and _is_small(vectors_bytes):
         fitted = _fit_in_two_passes(values, model, n_levels)
         if fitted is not None:
@@ -155,10 +153,9 @@ def _fit_in_two_passes(values: Any, model: Model, n_levels: int) -> Fitted | Non
         coordinates = first.products - np.outer(projections[0].origin(overall), constant)
         coordinates[(overall.m2 == 0) & projections[0].has_intercept] = 0
         join: Callable[[list[Array]], Array] = partial(np.concatenate, axis=-1)
-        influence = np.stack([projection.influence.T for projection in projections], axis=1)[model.cells]
-        per_gene, per_sample = (origins, coordinates, first.rare), (levels, vectors, influence)
-        sums = summarise(values, partial(_powers, sides), operator.add, join, per_gene=per_gene, per_sample=per_sample)
-        powers = sums.get("Measuring residuals")
+        measure = partial(_powers, sides, [projection.hypotheses for projection in projections])
+        operands: dict[str, Any] = {"per_gene": (origins, coordinates, first.rare), "per_sample": (levels, vectors)}
+        powers = summarise(values, measure, operator.add, join, **operands).get("Measuring residuals")
         fits = [
             p.finish(coordinates[:, side], own, overall)
             for p, side, own in zip(projections, sides, powers, strict=True)
@@ -168,28 +165,29 @@ def _fit_in_two_passes(values: Any, model: Model, n_levels: int) -> Fitted | Non
 
 def _powers(
     sides: list[slice],
+    hypotheses: list[Hypotheses],
     block: Block,
     origins: Array,
     coordinates: Array,
     rare: Array,
     levels: Array,
     vectors: Array,
-    influence: Array,
 ) -> Array:
     """The ``residual_sums`` of each side, made a tile at a time."""
     used = levels >= 0
     block = sliceable_by_row(block if used.all() else block[:, used])
     levels, directions, ones = levels[used], np.ascontiguousarray(vectors[used].T), frozen(np.ones(used.sum()))
-    influence = np.ascontiguousarray(influence[used].transpose(1, 2, 0))
-    powers = np.empty((len(sides), 2 + influence.shape[1], len(block)))
+
+    def tile(span: slice) -> list[Array]:
+        offsets = centred(block[span], origins[span] if origins.shape[1] == 1 else origins[span].take(levels, axis=1))
+        fitted = ((coordinates[span, side], directions[side]) for side in sides)
+        return [
+            residual_sums(offsets - np.matmul(*fit), ones, (), rare[span], own, *fit)
+            for own, fit in zip(hypotheses, fitted, strict=True)
+        ]
+
     with np.errstate(invalid="ignore"):
-        for span in cached_spans(block.shape):
-            offsets = centred(block[span], origins[span] if origins.shape[1] == 1 else origins[span].take(levels, 1))
-            for sums, side, weights in zip(powers, sides, influence, strict=True):
-                residuals = coordinates[span, side] @ directions[side]
-                residuals -= offsets
-                sums[:, span] = residual_sums(residuals, ones, weights, rare[span])
-    return powers
+        return np.concatenate([tile(span) for span in cached_spans(block.shape)], axis=-1)
 
 
 def _stored(block: Block) -> Array:

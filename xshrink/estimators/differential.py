@@ -175,7 +175,7 @@ def _checked_model(codes: Array, names: pd.Index, testable: Array, table: pd.Dat
 def _summarise_and_test(
     values: Any, codes: Array, n_groups: int, analysis: Analysis, testable: Array, pool: bool | None
 ) -> Deferred[Columns]:
-    return summarise_groups(values, codes, n_groups).then(partial(_test_groups, analysis, testable, pool))
+    return summarise_groups(values, codes, n_groups, zeros=False).then(partial(_test_groups, analysis, testable, pool))
 
 
 def _fit_and_test(

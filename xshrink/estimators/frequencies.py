@@ -10,7 +10,7 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.arrays import is_lazy
+from xshrink.blocks.arrays import is_lazy, is_sparse
 from xshrink.blocks.mapping import of_rows
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.frequencies import ENTROPY_METHODS, check_counts, estimated_entropy, shrunk_frequencies
@@ -97,7 +97,9 @@ def entropy(counts: Any, *, dim: Any = None, method: str = "shrinkage", shrinkag
     counts, dims = _checked(counts, dim, shrinkage)
     values = counts.variable.transpose(..., *dims)
     kept, shape = values.dims[: -len(dims)], values.shape[: -len(dims)]
-    rows = values.data if len(kept) == len(dims) == 1 else values.data.reshape(-1, math.prod(values.shape[len(kept) :]))
+    rows = values.data if values.size and (is_lazy(values.data) or is_sparse(values.data)) else values.to_numpy()
+    if not len(kept) == len(dims) == 1:
+        rows = rows.reshape(-1, math.prod(values.shape[len(kept) :]))
     found = of_rows(partial(estimated_entropy, method=method, shrinkage=shrinkage), rows)
     coords = counts.drop_vars([name for name, c in counts.coords.items() if set(c.dims) & set(dims)]).coords
     return labels.array(kept, found.array(np.asarray, shape), coords, "entropy")

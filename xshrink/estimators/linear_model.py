@@ -85,7 +85,7 @@ def linear_model(
     sample_design.check_residual_df(projection.df, int(keep.sum()))
 
     term_df = np.array([len(term) for term in terms.values()], np.int64)
-    result = fit_model(data.values, model).then(partial(_test, analysis, list(terms.values())))
+    result = fit_model(data.values, model).then(partial(_test, analysis, term_df))
     variables = analysis.variables(result, "coefficient", len(weights))
     coords: dict[str, Any] = {"coefficient": np.array([*names, *extra], object)}
     if method != "efron" and terms:
@@ -176,14 +176,14 @@ def _reading(what: str, hint: str) -> Iterator[None]:
         raise ValueError(f"Cannot use {what}. {reason} {hint}") from error
 
 
-def _test(analysis: Analysis, terms: list[list[int]], fitted: Fitted) -> Columns:
+def _test(analysis: Analysis, term_df: Array, fitted: Fitted) -> Columns:
     analysis.check_values(fitted.overall, fitted.whole)
     (fit,) = fitted.fits
     variance = analysis.moderation.variance(fit.spread, fitted.overall)
-    inflation = fit.inflation if analysis.moderation.method == "shrinkage" else np.ones(fit.effect.shape)
-    pairs = zip(fit.effect, fit.unscaled * inflation, strict=True)
+    inflation = fit.inflation if analysis.moderation.method == "shrinkage" else np.ones(fit.inflation.shape)
+    of_effects, of_terms = np.split(inflation, [len(fit.effect)])
+    pairs = zip(fit.effect, fit.unscaled * of_effects, strict=True)
     tests = [analysis.moderation.test(effect, (unscaled, variance)) for effect, unscaled in pairs]
-    largest = np.reshape([inflation[term].max(axis=0) for term in terms], fit.term_squares.shape)
-    statistic, p_value = f_test(fit.term_squares / largest, np.array(list(map(len, terms)))[:, None], variance)
-    f_tests = {"f_statistic": statistic, "f_p_value": p_value, "f_q_value": q_values(p_value)}
-    return analysis.columns(tests, fitted.overall) | f_tests
+    statistic, p_value = f_test(fit.term_squares / of_terms, term_df[:, None], variance)
+    terms = {"f_statistic": statistic, "f_p_value": p_value, "f_q_value": q_values(p_value)}
+    return analysis.columns(tests, fitted.overall) | terms

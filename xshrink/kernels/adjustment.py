@@ -2,8 +2,8 @@
 
 Plain residuals will not do. Where a gene has ties, a spike or an outlier, the error in its coefficients
 orders its samples by the covariate, and all such genes then look dependent. Normal scores have none of
-those, so the last regression is always made on them. They are taken within narrow strata, which also remove a
-curved effect, and one on the spread of counts.
+those, so the last regression is always made on them. They are taken within strata, which if narrow also remove
+a curved effect, and one on the spread of counts.
 """
 
 from dataclasses import dataclass
@@ -13,6 +13,7 @@ from scipy.special import ndtri
 
 from xshrink.kernels.arrays import Array, cached_spans
 from xshrink.kernels.design import Design, residuals, row_squares
+from xshrink.kernels.grouping import group_sums
 from xshrink.kernels.ranks import doubled_ranks
 from xshrink.kernels.sparse import Block
 
@@ -29,6 +30,7 @@ class Adjustment:
     order: Array
     design: Design
     strata: Array
+    on_scores: Design  # also has the trends within strata, which ranking there leaves as a sawtooth
 
     @classmethod
     def of(cls, order: Array, covariates: Array) -> "Adjustment":
@@ -38,16 +40,20 @@ class Adjustment:
         strata = _combinations(ordered[:, two_valued])
         if n < _SMALLEST_STRATA * (strata.max() + 1):
             strata[:] = 0
-        if not two_valued.all():
-            numbers, most = ordered[:, ~two_valued].T, min(n / _SMALLEST_STRATA, max(np.sqrt(n), n / _LARGEST_STRATA))
-            count = max(1, int((most / (strata.max() + 1)) ** (1 / len(numbers)) + 1e-9))
-            strata = _combinations(np.c_[strata, (doubled_ranks(numbers, n).astype(np.int64) * count // (2 * n)).T])
-        return cls(order, Design.of(np.ones(n), ordered), strata)
+        numbers, most = ordered[:, ~two_valued].T, min(n / _SMALLEST_STRATA, max(np.sqrt(n), n / _LARGEST_STRATA))
+        design, count = Design.of(np.ones(n), ordered), (most / (strata.max() + 1)) ** (1 / max(1, len(numbers)))
+        if not len(numbers) or (count := int(count + 1e-9)) < 2:
+            return cls(order, design, strata, design)
+        strata = _combinations(np.c_[strata, (doubled_ranks(numbers, n).astype(np.int64) * count // (2 * n)).T])
+        within = numbers.T - numbers.T[np.unique(strata, return_index=True)[1]][strata]  # exactly 0 where constant
+        within -= (group_sums(within, strata, strata.max() + 1) / np.bincount(strata)[:, None])[strata]
+        return cls(order, design, strata, Design.of(np.ones(n), np.c_[ordered, within]))
 
     @property
     def used(self) -> int:
         """The degrees of freedom that the covariates take."""
-        return max(self.design.basis.shape[1] - 1, int(self.strata.max()))
+        plain, with_trends = len(self.design.basis.T), len(self.on_scores.basis.T)
+        return max(plain - 1, int(self.strata.max())) + with_trends - plain
 
     def scores(self, block: Block, seeds: Array) -> Array:
         """Values that order each gene's samples apart from the covariates; ``seeds`` break its ties."""
@@ -66,7 +72,7 @@ class Adjustment:
         tied = (ordered[:, run:] == ordered[:, :-run]).any(axis=1)
         values[clear & ~tied] = left[clear & ~tied]
         draws = np.array([np.random.default_rng(seed).random(n) for seed in seeds])
-        scores = residuals(ndtri(self._uniform_within_strata(values, draws)), self.design)
+        scores = residuals(ndtri(self._uniform_within_strata(values, draws)), self.on_scores)
         scores[~left.any(axis=1)] = 0
         scores[~finite] = np.nan
         return scores

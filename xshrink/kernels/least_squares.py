@@ -7,14 +7,13 @@ from typing import NamedTuple
 import numpy as np
 
 from xshrink.kernels.arrays import Array, cached_spans, compiled, frozen
-from xshrink.kernels.design import EXPLAINED
+from xshrink.kernels.design import EXPLAINED, row_squares
 from xshrink.kernels.moderation import Spread
 from xshrink.kernels.moments import Moments, block_moments, moved
+from xshrink.kernels.sandwich import Hypotheses, inflation
 from xshrink.kernels.sparse import Block, centred, sliceable_by_row
 
 _DEPENDENT = 1e-9  # a singular value this small, among columns of unit length, is rounding
-
-_SANDWICH_MARGIN = 1.5  # up to this excess over the pooled variance, a count's tail is still close to the normal one
 
 
 @dataclass(frozen=True)
@@ -59,15 +58,12 @@ class Model:
 
 
 class Fit(NamedTuple):
-    """Genes are the last axis. An effect's variance is ``unscaled`` times the gene's.
-
-    ``sandwich`` is that variance if each sample has its own, its squared residual. It is 0 unless the gene is rare.
-    """
+    """Genes are the last axis. An effect's variance is ``unscaled`` times the gene's."""
 
     effect: Array
     unscaled: Array
-    sandwich: Array
     term_squares: Array
+    inflation: Array  # of the variance of each effect and then each term; above 1 only for rare genes
     n_residuals: Array
     df: Array
     m2: Array
@@ -76,12 +72,6 @@ class Fit(NamedTuple):
     @property
     def spread(self) -> Spread:
         return Spread(self.n_residuals, self.df, self.m2, self.m4)
-
-    @property
-    def inflation(self) -> Array:
-        """The factor on each effect's variance that keeps a few values of a rare gene from deciding its test."""
-        pooled = self.unscaled * self.m2 / np.maximum(self.df, 1)
-        return np.asarray(np.fmax(1, self.sandwich / np.where(pooled > 0, _SANDWICH_MARGIN * pooled, np.inf)))
 
 
 @dataclass
@@ -99,7 +89,8 @@ class Projection:
         self.df = self.weights.sum() - np.count_nonzero(self.level_sizes) - len(self.directions)
         self.constant = self.directions @ self.weights  # the coordinates of a gene that is 1 everywhere
         self._empty = np.flatnonzero(self.weights == 0)
-        self.influence = (self.loadings @ self.directions) ** 2  # effects x cells: a sample's squared weight
+        bases = [np.linalg.qr(np.nan_to_num(self.loadings[list(term)]).T)[0] for term in self.model.terms]
+        self.hypotheses = Hypotheses(self.loadings, bases)
         absorbs = self.model.levels is not None
         self.has_intercept = absorbs or self.weights @ (1 - self.constant @ self.directions) ** 2 < _DEPENDENT
 
@@ -112,7 +103,9 @@ class Projection:
             _subtract_level_means(residuals, frozen(self.model.levels, np.uint32), weights, self.level_sizes)
         coordinates = (residuals * weights if within else residuals) @ self.directions.T
         residuals -= coordinates @ self.directions
-        return coordinates, residual_sums(residuals, weights, self.influence, rare, within)
+        return coordinates, residual_sums(
+            residuals, weights, within, rare, self.hypotheses, coordinates, self.directions
+        )
 
     def origin(self, overall: Moments) -> Array:
         """What is taken from each gene first, so that an offset does no harm."""
@@ -124,16 +117,19 @@ class Projection:
             coordinates = coordinates + np.outer(self.origin(overall), self.constant)
         known = np.where(self.estimable, 1, np.nan)[:, None]
         squares = np.full((len(self.model.terms), len(coordinates)), np.nan)
-        for row, term in zip(squares, map(list, self.model.terms), strict=True):
-            if self.estimable[term].all():
-                row[:] = ((coordinates @ np.linalg.qr(self.loadings[term].T)[0]) ** 2).sum(axis=1)
+        for row, term, basis in zip(squares, self.model.terms, self.hypotheses.bases, strict=True):
+            if self.estimable[list(term)].all():
+                row[:] = row_squares(coordinates @ basis)
         exact = sums[0] <= EXPLAINED * (overall.m2 + 1e-4 * overall.weight * overall.mean**2)
         ones = np.ones(len(coordinates))
         count = self.weights.sum() - np.count_nonzero(self.level_sizes == 1)  # a lone sample leaves no residual
         unscaled = known * np.outer((self.loadings**2).sum(axis=1), ones)
         effect = known * (self.loadings @ coordinates.T)
         sums = np.where(exact, 0, sums)
-        return Fit(effect, unscaled, sums[2:], squares, count * ones, self.df * ones, sums[0], sums[1])
+        factors = inflation(sums[2:], np.vstack([unscaled, np.ones(squares.shape)]) * sums[0] / max(self.df, 1))
+        for place, term in enumerate(self.model.terms, len(effect)):
+            factors[place] = factors[term[0] if len(term) == 1 else place]
+        return Fit(effect, unscaled, squares, factors, count * ones, self.df * ones, sums[0], sums[1])
 
 
 def fit_block(block: Block, model: Model, overall: Moments, rare: Array) -> list[Fit]:
@@ -164,20 +160,26 @@ def join_fits(parts: Sequence[Fit]) -> Fit:
 
 
 def residual_sums(
-    residuals: Array, weights: Array, influence: Array, rare: Array, within: Sequence[Array] = ()
+    residuals: Array,
+    weights: Array,
+    within: Sequence[Array],
+    rare: Array,
+    hypotheses: Hypotheses,
+    coordinates: Array,
+    directions: Array,
 ) -> Array:
-    """Rows of each gene's sums of squared and of fourth powers, and then of each effect's ``Fit.sandwich``.
+    """Rows of each gene's sums of squared and of fourth powers, and then its sandwiches, which are 0 unless it is rare.
 
     The residuals are overwritten.
     """
-    sums = np.zeros((2 + len(influence), len(residuals)))
+    sums = np.zeros((2 + len(hypotheses.loadings) + len(hypotheses.bases), len(residuals)))
     if within:
         m2, m3, m4 = map(frozen, within)
         _square_cells(residuals, weights, m2, m3, m4, sums)
     else:
         _square(residuals, weights, sums)
     if rare.any():
-        sums[2:] = np.where(rare, influence @ residuals.T, 0)
+        sums[2:] = np.where(rare, hypotheses.sandwiches(residuals, coordinates, directions), 0)
     return sums
 
 

@@ -11,6 +11,7 @@ from contextlib import contextmanager, nullcontext
 from pathlib import PurePosixPath
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from xshrink import labels
@@ -99,7 +100,8 @@ def _floats_as_text(column: pd.Series) -> Any:
     import pyarrow as pa
     import pyarrow.compute as pc
 
-    text = pc.replace_substring_regex(pa.array(column).cast(pa.string()), r"^(-?\d+)$", r"\1.0")
+    values = column.to_numpy(np.float32 if column.dtype == np.float32 else np.float64, na_value=np.nan)
+    text = pc.replace_substring_regex(pa.array(values, from_pandas=True).cast(pa.string()), r"^(-?\d+)$", r"\1.0")
     return text.to_numpy(zero_copy_only=False)
 
 
