@@ -15,7 +15,7 @@ import numpy as np
 import xshrink as xs
 from benchmarks.covariance import upper_triangle
 from benchmarks.harness import best_of, drain
-from xshrink.kernels.sparse import stored_values
+from xshrink.kernels.storage import stored_values
 
 _SIDE = 8000  # larger products are scaled up from this
 

@@ -43,7 +43,7 @@ def test_no_modules_import_each_other():
         return next((tuple(name[:end]) for end in range(len(name), 1, -1) if tuple(name[:end]) in paths), ())
 
     graph = {module: {module_of(name) for name in imports(path)} for module, path in paths.items()}
-    assert ("xshrink", "blocks", "sweep") in graph["xshrink", "results", "matrix"]
+    assert ("xshrink", "blocks", "tiled") in graph["xshrink", "results", "matrix"]
     graphlib.TopologicalSorter(graph).prepare()
 
 

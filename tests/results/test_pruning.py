@@ -6,7 +6,7 @@ from tests.plain_information import positions, unpruned
 from tests.support import assert_close, correlated, edge_set, expected, labelled, reference
 from xshrink.blocks import consumers
 from xshrink.blocks.panels import Panels
-from xshrink.blocks.sweep import Tiled
+from xshrink.blocks.tiled import Tiled
 from xshrink.kernels.measure import Measure
 from xshrink.labels import annotations
 

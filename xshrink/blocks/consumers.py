@@ -8,7 +8,8 @@ import numpy as np
 from dask.utils import format_bytes
 
 from xshrink.blocks.plan import current_plan
-from xshrink.blocks.sweep import Tiled, sweep
+from xshrink.blocks.sweep import sweep
+from xshrink.blocks.tiled import Tiled
 from xshrink.kernels.arrays import Array, places_in
 from xshrink.kernels.selection import Pairs, Partners, join_pairs, strongest
 from xshrink.kernels.tile import Tile

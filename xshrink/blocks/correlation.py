@@ -9,12 +9,19 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xshrink.blocks.gram import DenseGram, Gram, Operator, gram_of, sums_in_a_task
-from xshrink.blocks.panels import Panels, gather
-from xshrink.blocks.plan import current_plan
+from xshrink.blocks.gram import DenseGram, Gram, Operator
+from xshrink.blocks.panels import Panels
+from xshrink.blocks.products import (
+    block_times,
+    gram_of,
+    mix_rows,
+    paired_products,
+    sums_in_a_task,
+    transposed_block_times,
+)
 from xshrink.blocks.residuals import ResidualReader
-from xshrink.blocks.tasks import loaded_if_small, run, share
-from xshrink.kernels.arrays import Array, spans
+from xshrink.blocks.tasks import loaded_if_small, share
+from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import Design, Powers, inverse_root, residuals, row_squares, unit_powers
 from xshrink.kernels.measure import paired_dots
 from xshrink.kernels.shrinkage import correlation_intensity
@@ -200,41 +207,13 @@ class _GeneSide(Correlation):
         return vectors
 
 
-def paired_products(rows: Panels, first: Array, second: Array, power: int = 1) -> Array:
-    """The inner products of pairs of rows, each raised to ``power`` first."""
-    step = min(2048, current_plan().block_rows(16 * rows.shape[1]))
-    tasks = []
-    for span in spans(len(first), step):
-        genes, places = np.unique(np.stack([first[span], second[span]]), return_inverse=True)
-        tasks.append((*rows.selection(genes), places.reshape(2, -1).astype(np.int32), power))
-    return np.concatenate([np.empty(0), *run(_paired_products, tasks, "Reading pairs")])
-
-
-def _paired_products(handles: list[Any], panel_rows: int, genes: Array, places: Array, power: int) -> Array:
-    block = gather(handles, panel_rows, genes)
-    block **= power
-    return paired_dots(block, block, *places)
-
-
 def _describe(block: Array, _: slice, weights: Array) -> tuple[Array, Powers]:
     squares = row_squares(block)
     return squares, unit_powers(block, inverse_root(squares), weights)
 
 
-def mix_rows(block: Array, _: slice, matrix: Operator) -> Array:
-    return matrix.times(block)
-
-
 def _mix_identity(span: slice, size: int, matrix: Operator) -> Array:
     return matrix.times(np.eye(span.stop - span.start, size, span.start))
-
-
-def block_times(block: Array, _: slice, matrix: Array) -> Array:
-    return block @ matrix
-
-
-def transposed_block_times(block: Array, span: slice, vectors: Array) -> Array:
-    return block.T @ vectors[span]
 
 
 def _square_products(first: Array, second: Array, block: Array, *_: Array) -> Array:

@@ -6,7 +6,8 @@ from typing import Any, Literal
 
 import numpy as np
 
-from xshrink.blocks.sweep import Tiled, sweep
+from xshrink.blocks.sweep import sweep
+from xshrink.blocks.tiled import Tiled
 from xshrink.kernels.arrays import Array, places_in
 from xshrink.kernels.counting import Intervals, add_to_histogram, empty_histogram
 from xshrink.kernels.selection import Pairs, join_pairs

@@ -16,7 +16,7 @@ from xshrink.kernels.classes import Classes, Path
 from xshrink.kernels.linear import first_best
 from xshrink.kernels.moments import Moments, merge_moments, moments_bytes
 from xshrink.kernels.sparse import Block
-from xshrink.kernels.stored import some_rows
+from xshrink.kernels.storage import some_rows
 
 _LARGEST_LOSS = -np.log(np.finfo(float).eps)  # where scikit-learn's log loss stops too
 

@@ -19,8 +19,8 @@ from xshrink.kernels.design import row_squares
 from xshrink.kernels.linear import centred_products, centred_tiles
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.moments import Moments
-from xshrink.kernels.sparse import Block, centred, sliceable_by_row
-from xshrink.kernels.stored import some_rows
+from xshrink.kernels.sparse import Block
+from xshrink.kernels.storage import centred, sliceable_by_row, some_rows
 
 _WORTH_THREADS = 2**20  # values
 

@@ -11,8 +11,8 @@ from xshrink.blocks.checkpoint import Checkpoint, remembered
 from xshrink.blocks.panels import Panels, gather
 from xshrink.blocks.plan import PANEL_UNIT, current_plan
 from xshrink.blocks.scratch import fetch
-from xshrink.blocks.sweep import TILE_SIDE, Tiled
 from xshrink.blocks.tasks import Arguments, share
+from xshrink.blocks.tiled import TILE_SIDE, Tiled
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.measure import Measure
 from xshrink.kernels.pruning import levels_of, strongest_lists, transposed

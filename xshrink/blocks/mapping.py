@@ -14,8 +14,8 @@ from xshrink.blocks.reduce import summarise
 from xshrink.blocks.staging import in_blocks, in_columns, in_rows
 from xshrink.blocks.tasks import run
 from xshrink.kernels.arrays import Array, spans
-from xshrink.kernels.sparse import Block, SparseBlock, empty_block, is_column_major, sliceable_by_row, stored_values
-from xshrink.kernels.stored import some_rows
+from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.storage import empty_block, is_column_major, sliceable_by_row, some_rows, stored_values
 
 
 def map_values(

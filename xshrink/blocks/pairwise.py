@@ -6,8 +6,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xshrink.blocks.scratch import fetch
-from xshrink.blocks.sweep import Tiled
 from xshrink.blocks.tasks import run
+from xshrink.blocks.tiled import Tiled
 from xshrink.kernels.arrays import Array, grouped, spans
 from xshrink.kernels.measure import Measure
 

@@ -13,7 +13,7 @@ from xshrink.blocks.plan import current_plan, local_threads
 from xshrink.blocks.reduce import summarise
 from xshrink.blocks.tasks import compute_blocks, run
 from xshrink.kernels.arrays import Array, spans
-from xshrink.kernels.sparse import is_column_major, stored_values
+from xshrink.kernels.storage import is_column_major, stored_values
 
 Result = TypeVar("Result")
 

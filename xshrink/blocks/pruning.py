@@ -17,8 +17,8 @@ from xshrink.blocks.consumers import check_edge_count, edge_limit
 from xshrink.blocks.levels import Levels, screen_error, stripe_rows
 from xshrink.blocks.pairwise import OfPairs, Operand, exact_values
 from xshrink.blocks.scratch import fetch
-from xshrink.blocks.sweep import Tiled
 from xshrink.blocks.tasks import share, stream
+from xshrink.blocks.tiled import Tiled
 from xshrink.kernels.arrays import Array, grouped, spans
 from xshrink.kernels.measure import Measure
 from xshrink.kernels.pruning import Bars, Rule, best_witnesses, transposed, unrefuted

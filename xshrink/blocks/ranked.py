@@ -14,12 +14,14 @@ from xshrink.blocks.reduce import summarise
 from xshrink.blocks.staging import in_columns, whole_rows
 from xshrink.blocks.tasks import run
 from xshrink.kernels.adjustment import Adjustment
-from xshrink.kernels.arrays import Array, frozen, spans
+from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.binning import bin_codes
 from xshrink.kernels.design import inverse_root, row_squares
+from xshrink.kernels.jit import frozen
 from xshrink.kernels.measure import paired_dots
 from xshrink.kernels.ranks import shifted_ranks
-from xshrink.kernels.sparse import Block, empty_block, sliceable_by_row, stored_values
+from xshrink.kernels.sparse import Block
+from xshrink.kernels.storage import empty_block, sliceable_by_row, stored_values
 
 
 class WholeGenes:

@@ -15,7 +15,7 @@ from xshrink.blocks.plan import current_plan, local_threads
 from xshrink.blocks.tasks import run
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes
-from xshrink.kernels.sparse import is_column_major, sliceable_by_row
+from xshrink.kernels.storage import is_column_major, sliceable_by_row
 
 Summary = TypeVar("Summary")
 

@@ -12,13 +12,14 @@ from xshrink.blocks.deferred import Deferred, later
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.reduce import summarise
 from xshrink.blocks.staging import whole_rows
-from xshrink.kernels.arrays import Array, cached_spans, frozen
+from xshrink.kernels.arrays import Array, cached_spans
+from xshrink.kernels.jit import frozen
 from xshrink.kernels.least_squares import Fit, Model, fit_block, fit_cells, join_fits, residual_sums
 from xshrink.kernels.log_scale import holds_counts
 from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes, split_groups
 from xshrink.kernels.sandwich import Hypotheses
-from xshrink.kernels.sparse import Block, centred, sliceable_by_row, stored_values
-from xshrink.kernels.stored import count_marked, count_zeros
+from xshrink.kernels.sparse import Block
+from xshrink.kernels.storage import centred, count_marked, count_zeros, sliceable_by_row, stored_values
 
 _LARGEST_SUMMARY = 2**27  # bytes; beyond it, merging costs more than reading
 

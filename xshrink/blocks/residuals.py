@@ -14,7 +14,8 @@ from xshrink.blocks.reduce import gene_moments, summarise
 from xshrink.blocks.staging import in_columns
 from xshrink.kernels.arrays import Array, cached_spans
 from xshrink.kernels.design import EXPLAINED, Design, row_squares
-from xshrink.kernels.sparse import Block, centred, sliceable_by_row
+from xshrink.kernels.sparse import Block
+from xshrink.kernels.storage import centred, sliceable_by_row
 
 
 class ResidualReader:

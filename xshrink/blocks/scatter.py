@@ -8,9 +8,8 @@ from typing import Any
 
 import numpy as np
 
-from xshrink.blocks.correlation import block_times, transposed_block_times
-from xshrink.blocks.gram import column_products, gram_of, sums_in_a_task
 from xshrink.blocks.panels import Panels
+from xshrink.blocks.products import block_times, column_products, gram_of, sums_in_a_task, transposed_block_times
 from xshrink.blocks.projection import sample_sums
 from xshrink.blocks.reduce import summarise
 from xshrink.blocks.residuals import ResidualReader
@@ -21,7 +20,7 @@ from xshrink.kernels.design import Design, residuals
 from xshrink.kernels.linear import soft, soft_products
 from xshrink.kernels.sparse import Block
 from xshrink.kernels.spectrum import Spectrum
-from xshrink.kernels.stored import some_rows
+from xshrink.kernels.storage import some_rows
 
 
 class Scatter(ABC):

@@ -10,7 +10,8 @@ from xshrink.blocks.plan import current_plan
 from xshrink.blocks.scratch import Piece, Scratch
 from xshrink.blocks.tasks import compute_blocks
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.sparse import Block, is_column_major
+from xshrink.kernels.sparse import Block
+from xshrink.kernels.storage import is_column_major
 
 
 def in_blocks(values: Any) -> Any:

@@ -7,11 +7,12 @@ from typing import NamedTuple
 import numpy as np
 from dask.utils import format_bytes
 
-from xshrink.blocks.correlation import Correlation, Factor, block_times, transposed_block_times
-from xshrink.blocks.gram import DenseGram, Mix, column_products, gram_squares
+from xshrink.blocks.correlation import Correlation, Factor
+from xshrink.blocks.gram import DenseGram, Mix
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import current_plan
-from xshrink.blocks.sweep import Tiled
+from xshrink.blocks.products import block_times, column_products, gram_squares, transposed_block_times
+from xshrink.blocks.tiled import Tiled
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import inverse_root
 from xshrink.kernels.signed import signed_product

@@ -12,9 +12,9 @@ import xarray as xr
 
 from xshrink import labels
 from xshrink.blocks.correlation import Correlation, fit_correlation
-from xshrink.blocks.sweep import Tiled
 from xshrink.blocks.targets import AnyFactor, Model, TowardIdentity, toward_target
 from xshrink.blocks.tasks import Kept
+from xshrink.blocks.tiled import Tiled
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import Design, inverse_root
 from xshrink.kernels.measure import TIE

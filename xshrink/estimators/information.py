@@ -8,7 +8,7 @@ import xarray as xr
 
 from xshrink import labels
 from xshrink.blocks.ranked import WholeGenes, gene_states
-from xshrink.blocks.sweep import Tiled
+from xshrink.blocks.tiled import Tiled
 from xshrink.kernels.adjustment import Adjustment
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.binning import NOT_FINITE

@@ -20,7 +20,8 @@ from xshrink.blocks.arrays import is_lazy, is_sparse, unique_name
 from xshrink.blocks.location import Location
 from xshrink.blocks.tasks import compute_blocks, run
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.sparse import Block, SparseBlock, empty_block, is_column_major
+from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.storage import empty_block, is_column_major
 
 _CHUNK_BYTES = 16 * 2**20
 SPARSE_CHUNK_BYTES = 128 * 2**20  # when dense, as xarray's own arithmetic makes it

@@ -17,7 +17,8 @@ from xshrink.extras import require
 from xshrink.io.chunks import SPARSE_CHUNK_BYTES
 from xshrink.io.sources import reading
 from xshrink.kernels.arrays import Array, spans
-from xshrink.kernels.sparse import SparseBlock, empty_block
+from xshrink.kernels.sparse import SparseBlock
+from xshrink.kernels.storage import empty_block
 
 _DENSE_BYTES = 32 * 2**20
 

@@ -13,7 +13,8 @@ import numpy as np
 from xshrink.blocks.location import Location
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import PANEL_UNIT
-from xshrink.blocks.sweep import Tiled, sweep
+from xshrink.blocks.sweep import sweep
+from xshrink.blocks.tiled import Tiled
 from xshrink.io.chunks import StoredArray
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.measure import Measure

@@ -5,7 +5,8 @@ from functools import partial
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled
 from xshrink.kernels.ranks import compact_rows, doubled_ranks
 from xshrink.kernels.sparse import Block
 

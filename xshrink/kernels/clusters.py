@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 import scipy.linalg
 
-from xshrink.kernels.arrays import Array, cached_spans, compiled, total
+from xshrink.kernels.arrays import Array, cached_spans, total
 from xshrink.kernels.design import inverse_root, row_squares
+from xshrink.kernels.jit import compiled
 from xshrink.kernels.shrinkage import correlation_intensity, shrunk_variances
 from xshrink.kernels.spectrum import leading_eigenpair
 

@@ -2,8 +2,9 @@
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen
+from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import dot, inverse_root, row_squares
+from xshrink.kernels.jit import compiled, frozen
 
 _RIDGE = 1e-10
 # Conditioning on a near copy of either end would erase any edge. A copy is a gene that leaves at most this

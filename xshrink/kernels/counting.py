@@ -2,7 +2,8 @@
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled, frozen
 
 _GUIDE_BITS = 15
 

@@ -13,7 +13,8 @@ import math
 import numpy as np
 from scipy.special import chdtrc
 
-from xshrink.kernels.arrays import Array, compiled
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled
 
 _REMEMBERED = 2**12
 _TAIL_EXCESS = 1.07  # caps the second division: a larger ratio comes from nearly empty cells, whose tails are light

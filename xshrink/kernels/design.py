@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen
-from xshrink.kernels.sparse import Block, centred, sliceable_by_row
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled, frozen
+from xshrink.kernels.sparse import Block
+from xshrink.kernels.storage import centred, sliceable_by_row
 
 # A gene whose residuals are this small beside its spread is a function of the covariates, so constant.
 EXPLAINED = 1e-24

@@ -6,8 +6,8 @@ import numpy as np
 
 from xshrink.kernels.arrays import Array, cached_spans
 from xshrink.kernels.shrinkage import blend, intensity
-from xshrink.kernels.sparse import Block, SparseBlock, sliceable_by_row, stored_values
-from xshrink.kernels.stored import along_stored
+from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.storage import along_stored, sliceable_by_row, stored_values
 
 ENTROPY_METHODS = (
     "shrinkage",

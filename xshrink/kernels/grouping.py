@@ -5,9 +5,10 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from xshrink.kernels.arrays import Array, compiled, floating, frozen
-from xshrink.kernels.sparse import Block, SparseBlock, is_column_major
-from xshrink.kernels.stored import stored_arrays
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled, floating, frozen
+from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.storage import is_column_major, stored_arrays
 
 
 def sum_type(dtype: np.dtype[Any]) -> np.dtype[Any]:

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen, spans
+from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.binning import VARYING
+from xshrink.kernels.jit import compiled, frozen
 from xshrink.kernels.measure import Measure, Screen
 from xshrink.kernels.tables import add_counts, bin_sizes, complete, one_hot, pair_tables, samples_by_bin
 from xshrink.kernels.vectors import LANES, inlined, load, load_counts, repeated, split, store, where_less, width

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, cached_spans, compiled, frozen
+from xshrink.kernels.arrays import Array, cached_spans
 from xshrink.kernels.design import EXPLAINED, row_squares
+from xshrink.kernels.jit import compiled, frozen
 from xshrink.kernels.moderation import Spread
 from xshrink.kernels.moments import Moments, block_moments, moved
 from xshrink.kernels.sandwich import Hypotheses, inflation
-from xshrink.kernels.sparse import Block, centred, sliceable_by_row
+from xshrink.kernels.sparse import Block
+from xshrink.kernels.storage import centred, sliceable_by_row
 
 _DEPENDENT = 1e-9  # a singular value this small, among columns of unit length, is rounding
 

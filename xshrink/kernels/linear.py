@@ -4,10 +4,11 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, cached_spans, compiled, floating, frozen
+from xshrink.kernels.arrays import Array, cached_spans
+from xshrink.kernels.jit import compiled, floating, frozen
 from xshrink.kernels.measure import TIE
-from xshrink.kernels.sparse import Block, SparseBlock, sliceable_by_row
-from xshrink.kernels.stored import stored_arrays
+from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.storage import sliceable_by_row, stored_arrays
 
 _GENE_RUN = 32
 

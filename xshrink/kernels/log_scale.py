@@ -2,9 +2,11 @@
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, floating, frozen
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled, floating, frozen
 from xshrink.kernels.moments import Moments
-from xshrink.kernels.sparse import Block, stored_values
+from xshrink.kernels.sparse import Block
+from xshrink.kernels.storage import stored_values
 
 NEGATIVE, FRACTIONAL, LARGE = 1, 2, 4
 

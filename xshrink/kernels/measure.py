@@ -6,8 +6,9 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen
+from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import dot
+from xshrink.kernels.jit import compiled, frozen
 
 TIE = 1e-12
 Side = TypeVar("Side")

@@ -5,8 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, floating, frozen
-from xshrink.kernels.sparse import Block, SparseBlock, is_column_major
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled, floating, frozen
+from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.storage import is_column_major
 
 # Powers are summed around the first value met: that survives any offset, and a constant gives exact zeros.
 # A sparse gene's running sums fill one cache line.

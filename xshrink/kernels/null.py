@@ -12,7 +12,8 @@ from typing import Any, ClassVar, NamedTuple, Self
 import numpy as np
 from scipy import optimize, special
 
-from xshrink.kernels.arrays import Array, compiled, frozen
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled, frozen
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.tally import Tally
 

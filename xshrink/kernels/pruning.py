@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled, frozen
 
 _NEVER = 2**16 - 1  # above every level
 _DROPPED = 42  # bits of a float64, which leaves ten of its fraction: steps of at most 0.1%

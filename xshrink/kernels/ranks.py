@@ -7,7 +7,8 @@ from typing import NamedTuple
 import numpy as np
 import scipy.special
 
-from xshrink.kernels.arrays import Array, cached_spans, compiled, floating, frozen
+from xshrink.kernels.arrays import Array, cached_spans
+from xshrink.kernels.jit import compiled, floating, frozen
 from xshrink.kernels.sparse import Block, SparseBlock
 
 BLOM = 3 / 8

@@ -3,7 +3,8 @@
 from dataclasses import dataclass
 from typing import Any
 
-from xshrink.kernels.arrays import Array, compiled
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled
 from xshrink.kernels.measure import InnerProduct, Measure, ScaledRows
 
 

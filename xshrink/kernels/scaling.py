@@ -4,9 +4,10 @@ import math
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen
-from xshrink.kernels.sparse import Block, SparseBlock, stored_values
-from xshrink.kernels.stored import along_stored
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled, frozen
+from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.storage import along_stored, stored_values
 
 _RATIO_TRIM, _ABUNDANCE_TRIM = 0.3, 0.05
 

@@ -5,7 +5,8 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled, frozen
 
 
 class Pairs(NamedTuple):

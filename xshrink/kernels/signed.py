@@ -5,7 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, frozen
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import frozen
 from xshrink.kernels.measure import TIE, InnerProduct, Measure, ScaledRows, Screen
 
 

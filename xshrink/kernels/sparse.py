@@ -1,4 +1,4 @@
-"""Sparse blocks that are safe inside a DataArray, and what dense and sparse blocks do alike."""
+"""Sparse blocks that are safe inside a DataArray."""
 
 import copy
 from collections.abc import Callable
@@ -10,9 +10,7 @@ import scipy.sparse
 from numpy.lib.mixins import NDArrayOperatorsMixin
 from numpy.typing import DTypeLike
 
-from xshrink.kernels.arrays import Array, spans
-
-_STRIP = 256  # columns that are transposed together, and so stay in cache
+from xshrink.kernels.arrays import Array
 
 
 class SparseBlock(NDArrayOperatorsMixin):
@@ -102,7 +100,7 @@ class SparseBlock(NDArrayOperatorsMixin):
         if len(parts) > 2 or lists > 1 or not plain:
             return np.asarray(self)[key]
         rows, columns = [*parts, slice(None), slice(None)][:2]
-        outer, inner = (columns, rows) if is_column_major(self) else (rows, columns)
+        outer, inner = (columns, rows) if self.matrix.format == "csc" else (rows, columns)
         if isinstance(outer, slice) and outer.step in (None, 1) and isinstance(inner, slice) and inner == slice(None):
             return self._lines(outer)
         picked = self.matrix[rows, columns]
@@ -112,7 +110,7 @@ class SparseBlock(NDArrayOperatorsMixin):
 
     def _lines(self, span: slice) -> "SparseBlock":
         """Consecutive rows of CSR or columns of CSC, as a view. Nothing here writes to stored values in place."""
-        whole, by_column = self.matrix, is_column_major(self)
+        whole, by_column = self.matrix, self.matrix.format == "csc"
         lines = range(len(whole.indptr) - 1)[span]
         starts = whole.indptr[lines.start : lines.start + len(lines) + 1]
         shape = (len(self), len(lines)) if by_column else (len(lines), self.shape[1])
@@ -154,38 +152,6 @@ class SparseBlock(NDArrayOperatorsMixin):
 
 
 Block = Array | SparseBlock
-
-
-def is_column_major(block: Block) -> bool:
-    """Whether each column's values are stored together."""
-    if isinstance(block, SparseBlock):
-        return bool(block.matrix.format == "csc")
-    return abs(block.strides[0]) < abs(block.strides[1])
-
-
-def sliceable_by_row(block: Block) -> Block:
-    """Sparse data as CSR, since every cut across CSC would read all of it."""
-    return SparseBlock.unchecked(block.matrix.tocsr()) if isinstance(block, SparseBlock) else block
-
-
-def stored_values(block: Block) -> Array:
-    """All the values of a dense block, and those of a sparse one that are not implied zeros."""
-    return np.asarray(block.matrix.data) if isinstance(block, SparseBlock) else block
-
-
-def centred(block: Block, origin: Array) -> Array:
-    """``block - origin`` as a new dense C-ordered float64 array."""
-    dense, result = np.asarray(sliceable_by_row(block)), np.empty(block.shape)
-    origin = np.broadcast_to(origin, block.shape)
-    with np.errstate(invalid="ignore"):  # values that are not finite are refused once their genes are known
-        for span in spans(block.shape[1], _STRIP if is_column_major(dense) else max(1, block.shape[1])):
-            np.subtract(dense[:, span], origin[:, span], out=result[:, span], dtype=np.float64)
-    return result
-
-
-def empty_block(dtype: DTypeLike, sparse: bool) -> Block:
-    """What Dask takes as the description of an array's blocks."""
-    return SparseBlock(scipy.sparse.csr_array((0, 0), dtype=dtype)) if sparse else np.empty((0, 0), dtype)
 
 
 @lru_cache(maxsize=16)

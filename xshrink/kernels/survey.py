@@ -5,11 +5,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled, frozen
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled, frozen
 from xshrink.kernels.log_scale import kinds_in
 from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments
-from xshrink.kernels.sparse import Block, SparseBlock, stored_values
-from xshrink.kernels.stored import count_marked, stored_arrays
+from xshrink.kernels.sparse import Block, SparseBlock
+from xshrink.kernels.storage import count_marked, stored_arrays, stored_values
 
 
 class GeneSurvey(NamedTuple):

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array, compiled
+from xshrink.kernels.arrays import Array
+from xshrink.kernels.jit import compiled
 from xshrink.kernels.vectors import LANES, inlined, load, repeated, store, store_counts
 
 _STEP = 16  # samples added at a time

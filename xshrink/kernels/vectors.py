@@ -15,7 +15,7 @@ from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic, models, overload, register_model
 
-from xshrink.kernels.arrays import Function
+from xshrink.kernels.jit import Function
 
 LANES = 64  # bytes in a vector of bits
 

@@ -14,7 +14,7 @@ from xshrink.blocks.pairwise import evaluate_pairs, exact_values
 from xshrink.blocks.progress import progress_bar
 from xshrink.blocks.pruning import P_GRID, Pruner
 from xshrink.blocks.ranked import with_samples
-from xshrink.blocks.sweep import Tiled
+from xshrink.blocks.tiled import Tiled
 from xshrink.estimators.information import Estimator
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.binning import CONSTANT

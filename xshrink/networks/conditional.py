@@ -11,12 +11,12 @@ import numpy as np
 from scipy import special
 
 from xshrink.blocks.consumers import top_partners
-from xshrink.blocks.correlation import Correlation, Factor, paired_products
-from xshrink.blocks.gram import gram_squares
+from xshrink.blocks.correlation import Correlation, Factor
 from xshrink.blocks.panels import gather
 from xshrink.blocks.plan import current_plan
-from xshrink.blocks.sweep import Tiled
+from xshrink.blocks.products import gram_squares, paired_products
 from xshrink.blocks.tasks import run
+from xshrink.blocks.tiled import Tiled
 from xshrink.estimators.covariance import partial_correlations
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.conditional import TWIN, conditional_correlations

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from xshrink.blocks.consumers import check_edge_count, stream_above
-from xshrink.blocks.correlation import Correlation, paired_products
+from xshrink.blocks.correlation import Correlation
 from xshrink.blocks.counting import histogram
 from xshrink.blocks.panels import Panels
-from xshrink.blocks.sweep import Tiled
+from xshrink.blocks.products import paired_products
+from xshrink.blocks.tiled import Tiled
 from xshrink.estimators.empirical_null import warn_if_few
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.measure import Measure

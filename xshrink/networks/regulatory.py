@@ -8,12 +8,12 @@ import numpy as np
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.correlation import Correlation, fit_correlation, mix_rows
+from xshrink.blocks.correlation import Correlation, fit_correlation
 from xshrink.blocks.counting import power_sums
-from xshrink.blocks.gram import gram_of
 from xshrink.blocks.mapping import map_genes
 from xshrink.blocks.panels import Panels, gather
-from xshrink.blocks.sweep import Tiled
+from xshrink.blocks.products import gram_of, mix_rows
+from xshrink.blocks.tiled import Tiled
 from xshrink.estimators.covariance import ShrunkCovariance, shrink_covariance
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.design import Design, inverse_root

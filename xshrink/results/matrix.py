@@ -16,8 +16,8 @@ from xshrink.blocks import consumers
 from xshrink.blocks.context import context_likelihood
 from xshrink.blocks.location import Location
 from xshrink.blocks.pruning import Pruner
-from xshrink.blocks.sweep import Tiled
 from xshrink.blocks.tasks import Kept
+from xshrink.blocks.tiled import Tiled
 from xshrink.kernels.arrays import Array, spans
 from xshrink.kernels.selection import Pairs
 from xshrink.results.display import Description, Displayed, sweep_plan

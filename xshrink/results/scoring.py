@@ -16,7 +16,7 @@ import scipy.sparse
 
 from xshrink import labels
 from xshrink.blocks.counting import interval_counts, marked_pairs
-from xshrink.blocks.sweep import Tiled
+from xshrink.blocks.tiled import Tiled
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.measure import TIE
 from xshrink.results.edges import Edges, count_pairs, end_positions

@@ -1,12 +1,48 @@
-"""The stored entries of a sparse block of genes x samples."""
+"""What dense and sparse blocks do alike, each in the way that suits its storage."""
 
 from itertools import pairwise
 
 import numpy as np
 import scipy.sparse
+from numpy.typing import DTypeLike
 
-from xshrink.kernels.arrays import Array, compiled, floating, frozen
-from xshrink.kernels.sparse import Block, SparseBlock, is_column_major, stored_values
+from xshrink.kernels.arrays import Array, spans
+from xshrink.kernels.jit import compiled, floating, frozen
+from xshrink.kernels.sparse import Block, SparseBlock
+
+_STRIP = 256  # columns that are transposed together, and so stay in cache
+
+
+def is_column_major(block: Block) -> bool:
+    """Whether each column's values are stored together."""
+    if isinstance(block, SparseBlock):
+        return bool(block.matrix.format == "csc")
+    return abs(block.strides[0]) < abs(block.strides[1])
+
+
+def sliceable_by_row(block: Block) -> Block:
+    """Sparse data as CSR, since every cut across CSC would read all of it."""
+    return SparseBlock.unchecked(block.matrix.tocsr()) if isinstance(block, SparseBlock) else block
+
+
+def stored_values(block: Block) -> Array:
+    """All the values of a dense block, and those of a sparse one that are not implied zeros."""
+    return np.asarray(block.matrix.data) if isinstance(block, SparseBlock) else block
+
+
+def centred(block: Block, origin: Array) -> Array:
+    """``block - origin`` as a new dense C-ordered float64 array."""
+    dense, result = np.asarray(sliceable_by_row(block)), np.empty(block.shape)
+    origin = np.broadcast_to(origin, block.shape)
+    with np.errstate(invalid="ignore"):  # values that are not finite are refused once their genes are known
+        for span in spans(block.shape[1], _STRIP if is_column_major(dense) else max(1, block.shape[1])):
+            np.subtract(dense[:, span], origin[:, span], out=result[:, span], dtype=np.float64)
+    return result
+
+
+def empty_block(dtype: DTypeLike, sparse: bool) -> Block:
+    """What Dask takes as the description of an array's blocks."""
+    return SparseBlock(scipy.sparse.csr_array((0, 0), dtype=dtype)) if sparse else np.empty((0, 0), dtype)
 
 
 def stored_arrays(block: SparseBlock, data: Array | None = None) -> tuple[Array, Array, Array, bool]:
