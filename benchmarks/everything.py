@@ -153,7 +153,7 @@ def against_peers(job, shape, folder, seconds):
 
 
 def figure(number):
-    return f"{number:,.0f}" if number >= 10 else f"{number:.2g}"
+    return f"{number:,.0f}" if number >= 9.95 else f"{number:.2g}"
 
 
 def report(shape, ways, folder, jobs, with_peers):
@@ -176,7 +176,7 @@ def report(shape, ways, folder, jobs, with_peers):
                 continue
             first, warm, added, floor = found[way][job.name]
             ratio = figure(warm / floor) if floor and shape != "small" else ""
-            cells += [f"{figure(1000 * first)} / {figure(1000 * warm)}", ratio, f"{added:.1f}"]
+            cells += [f"{figure(1000 * first)} / {figure(1000 * warm)}", ratio, f"{max(added, 0):.1f}"]
         beside = against_peers(job, shape, folder, warm_times[0]) if with_peers and warm_times else ""
         print(f"| {' | '.join([job.name, *cells, beside])} |", flush=True)
 

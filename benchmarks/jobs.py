@@ -27,11 +27,15 @@ class Job(NamedTuple):
 
 def r(library, code, where="conda", shapes=("small", "usual", "wide")):
     """R's packages take only dense data."""
-    return Peer(library, where, f"library({library})", code, shapes)
+    return Peer("R" if library == "base" else library, where, f"library({library})", code, shapes)
 
 
 def scanpy(code):
     return Peer("scanpy", "python", "import scanpy as sc", code)
+
+
+def anndata(code):
+    return Peer("anndata", "python", "pass", code)
 
 
 def python(name, setup, code, shapes=("small", "usual", "wide")):
@@ -62,7 +66,7 @@ READ = {"read": 1}
 FIT = {"read": 1, "gram": 1, "factor": 1}
 
 STORING = [
-    Job("save", "xs.save(x, fresh())", {"read": 1, "store": 1}, (scanpy("logs.write_zarr(f'{folder}/peer.zarr')"),)),
+    Job("save", "xs.save(x, fresh())", {"read": 1, "store": 1}, (anndata("logs.write_zarr(f'{folder}/peer.zarr')"),)),
     Job("load", "xs.load(f'{folder}/x.zarr')"),
     Job(
         "read_expression, text",
@@ -72,7 +76,7 @@ STORING = [
     Job(
         "read_expression, h5ad",
         "drain(xs.read_expression(f'{folder}/x.h5ad'))",
-        peers=(scanpy("sc.read_h5ad(f'{folder}/x.h5ad')"),),
+        peers=(anndata("anndata.read_h5ad(f'{folder}/x.h5ad')"),),
     ),
     Job("annotate", "xs.annotate(x, sample_table=sheet)"),
     Job("add_to_anndata", "xs.add_to_anndata(adata, tests, overwrite=True)"),

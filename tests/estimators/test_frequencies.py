@@ -74,6 +74,16 @@ def test_sparse_counts_equal_dense_ones(chunks):
         assert_close(xs.entropy(as_sparse(x, chunks=chunks), dim=dim), xs.entropy(x, dim=dim))
 
 
+@pytest.mark.parametrize("method", METHODS.values())
+def test_storage_and_chunks_change_no_entropy(method):
+    x = labelled(np.random.default_rng(0).poisson(0.8, (6, 30)))
+    x[0], x[1], x[2], x[2, 7] = 0, 3, 0, 49
+    wanted = [xs.entropy(row, method=method) for row in x.values]
+    for other in (x, ragged(x), as_sparse(x), as_sparse(x, "csc"), as_sparse(x, "csc", (-1, 8))):
+        assert_close(xs.entropy(other, dim="sample", method=method), wanted)
+    assert xs.entropy(x, dim="sample")[2] == 0
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [

@@ -16,7 +16,8 @@ LAYOUTS = {
 
 @pytest.mark.parametrize("layout", LAYOUTS)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_merged_blocks_give_the_weighted_sums_of_present_values(layout, dtype):
+def test_merged_blocks_give_the_weighted_sums_of_present_values(layout, dtype, monkeypatch):
+    monkeypatch.setattr("xshrink.kernels.moments._CACHED_CELLS", 3 * 2100)  # so the groups take two batches
     rng = np.random.default_rng(0)
     values = (rng.normal(size=(2100, 23)) * rng.choice([0, 1, np.nan], (2100, 23), p=[0.5, 0.3, 0.2])).astype(dtype)
     values[0], values[1] = np.nan, 7.3

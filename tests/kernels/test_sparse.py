@@ -66,3 +66,14 @@ def test_repeated_entries_are_summed_without_touching_the_input():
     matrix = scipy.sparse.csr_array(([1.0, 2.0], [0, 0], [0, 2]), shape=(1, 2))
     assert SparseBlock(matrix).matrix.data.tolist() == [3]
     assert matrix.nnz == 2
+
+
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_slices_equal_dense_ones_and_assigning_to_one_leaves_the_whole(layout):
+    values, block = counts().values, as_sparse(counts(), layout).data
+    for span in (slice(2, 5), slice(-2, None), slice(4, 2), slice(9, 12), slice(None), slice(None, None, -2)):
+        np.testing.assert_array_equal(block[span], values[span])
+        np.testing.assert_array_equal(block[:, span].T, values[:, span].T)
+    for part in (block[1:3], block[:, 1:3], block.T):
+        part[:] = -1
+    np.testing.assert_array_equal(block, values)

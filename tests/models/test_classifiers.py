@@ -248,3 +248,19 @@ def test_classes_in_another_order_than_a_frames_rows_get_a_warning():
     xs.ShrinkageLDA().fit(frame, y)
     with pytest.warns(UserWarning, match=r"another order.*y\.loc\[x\.index\]"):
         xs.ShrinkageLDA().fit(frame, y[::-1])
+
+
+def test_an_outlier_in_one_fold_does_not_spoil_the_scatter_of_the_others():
+    x, folds = cohort(9, 33), StratifiedKFold(3)
+    x[0, 0] = 1e9
+    model, values, y = xs.RegularizedLDA(0.7, [0, 0.1], target="diagonal", cv=folds), x.values.T, x["kind"].values
+    probability = cross_val_predict(clone(model).set_params(delta=0), values, y, cv=folds, method="predict_proba")
+    assert model.fit(values, y).cv_results_["log_loss"][0] == pytest.approx(log_loss(y, probability))
+
+
+def test_sums_over_blocks_of_genes_in_memory_equal_those_of_the_whole(model, monkeypatch):
+    x = cohort()
+    wanted = clone(model).fit(x, "kind")
+    monkeypatch.setattr("xshrink.blocks.reduce.TASK_VALUES", 100)
+    for other in (x, as_sparse(x), as_sparse(x, "csc")):
+        assert_same_fit(model.fit(other, "kind"), wanted, x)

@@ -200,3 +200,16 @@ def test_running_out_of_iterations_warns():
 def test_bad_input_names_its_cause(options, x, message):
     with pytest.raises(ValueError, match=message):
         xs.ShrinkageKMeans(**options).fit(x)
+
+
+@pytest.mark.parametrize("offset", [0, 1e8])
+@pytest.mark.parametrize("covariance", [None, "centroid"])
+def test_sparse_data_that_is_read_in_blocks_gives_the_same_clusters(offset, covariance):
+    x = correlated(12, 90)
+    x = x.where(x > 5, 0)
+    x[0] += offset
+    wanted = xs.ShrinkageKMeans(3, covariance=covariance, n_init=2).fit(x)
+    with xs.set_options(memory="10kB"):
+        found = xs.ShrinkageKMeans(3, covariance=covariance, n_init=2).fit(as_sparse(x, "csc"))
+    assert (found.labels_ == wanted.labels_).all()
+    assert_close(found.inertia_, wanted.inertia_, 1e-8)

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import xshrink as xs
-from tests.prepare.layouts import LAYOUTS, by_gene, with_gaps
-from tests.support import assert_close, labelled
+from tests.prepare.layouts import LAYOUTS, by_gene, counts, with_gaps
+from tests.support import as_sparse, assert_close, labelled
 
 
 @cache
@@ -71,6 +71,20 @@ def test_every_step_on_a_cluster_with_a_tiny_budget(client):
             assert_close(by_gene(found), expected)
 
 
-def test_small_input_in_memory_never_reaches_dask(no_computing):
-    with no_computing():
-        assert all(result.chunks is None for result in every_step(with_gaps(cells(), 0.2)))
+@pytest.mark.parametrize("layout", ["csr", "csc"])
+def test_sparse_data_in_memory_is_prepared_in_parts(layout, monkeypatch):
+    x = counts(60, 50)
+    steps = [
+        xs.log_cpm,
+        xs.log_normalize,
+        xs.impute,
+        xs.inverse_normal,
+        lambda x: xs.filter_genes(x, top=20),
+        lambda x: xs.relabel_genes(x, np.arange(60) % 17, duplicates="mean"),
+        lambda x: xs.pseudobulk(x, np.arange(50) % 3),
+    ]
+    wanted = [step(x) for step in steps]
+    for module in ("mapping", "reduce"):
+        monkeypatch.setattr(f"xshrink.blocks.{module}.TASK_VALUES", 200)
+    for step, whole in zip(steps, wanted, strict=True):
+        assert_close(step(as_sparse(x, layout)), whole)

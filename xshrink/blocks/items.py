@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from xshrink.blocks.grouping import sum_samples
 from xshrink.blocks.members import RunningScatter, cluster_shape
 from xshrink.blocks.panels import Panels
 from xshrink.blocks.plan import current_plan
@@ -16,7 +17,7 @@ from xshrink.blocks.tasks import compute, run
 from xshrink.kernels.arrays import Array, cached_spans, spans
 from xshrink.kernels.clusters import SMALL, Shape, diagonal_shape
 from xshrink.kernels.design import row_squares
-from xshrink.kernels.linear import centred_products, centred_tiles
+from xshrink.kernels.linear import products_and_squares
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.moments import Moments
 from xshrink.kernels.sparse import Block
@@ -68,6 +69,10 @@ class Items(ABC):
         return Nearest(*map(np.concatenate, zip(*self._measure(centres, _nearest), strict=True)))
 
     @abstractmethod
+    def means(self, clusters: Array, sizes: Array) -> Array:
+        """Clusters x features."""
+
+    @abstractmethod
     def moments(self, clusters: Array, count: int) -> Moments:
         """The moments of each cluster's features."""
 
@@ -75,13 +80,21 @@ class Items(ABC):
     def full_shapes(self, requests: list[Request]) -> list[Shape]:
         """The clusters' shapes, from their whole covariances."""
 
+    def plain_shapes(self, memberships: list[Array]) -> list[Shape]:
+        """Only the clusters' means, which cost far less than their moments."""
+        sizes = np.array(list(map(len, memberships)))
+        return [Shape(mean.copy()) for mean in self.means(self._clusters(memberships), sizes)]
+
     def diagonal_shapes(self, memberships: list[Array]) -> list[Shape]:
+        moments = self.moments(self._clusters(memberships), len(memberships))
+        means = map(np.copy, moments.mean)  # a view would keep all the moments for as long as its shape is remembered
+        return list(map(diagonal_shape, means, moments.m2, moments.m4, map(len, memberships)))
+
+    def _clusters(self, memberships: list[Array]) -> Array:
         clusters = np.full(self.count, -1)
         for cluster, members in enumerate(memberships):
             clusters[members] = cluster
-        moments = self.moments(clusters, len(memberships))
-        means = map(np.copy, moments.mean)  # a view would keep all the moments for as long as its shape is remembered
-        return list(map(diagonal_shape, means, moments.m2, moments.m4, map(len, memberships)))
+        return clusters
 
 
 class _Resident(Items):
@@ -110,6 +123,9 @@ class _Resident(Items):
         # On BLAS's own threads, these would go on spinning while the clusters' shapes need the cores.
         return run(part, [(span,) for span in spans(self.count, max(1, _WORTH_THREADS // self.width))], "", local=True)
 
+    def means(self, clusters: Array, sizes: Array) -> Array:
+        return _means(self.rows.T, clusters, sizes)
+
     def moments(self, clusters: Array, count: int) -> Moments:
         return gene_moments(self.rows.T, clusters, count).get("Averaging")
 
@@ -136,10 +152,12 @@ class Streamed(Items):
     """Distances and moments each take one read of the input. Full covariances work on a copy in panels."""
 
     _panels: Panels | None = None
-    _squares: Array | None = None
 
     def take(self, positions: Array) -> Array:
         return _centred(self.origin, self.used, compute(self.values[:, positions], "Reading").T)
+
+    def means(self, clusters: Array, sizes: Array) -> Array:
+        return np.asarray((_means(self.values, clusters, sizes) - self.origin)[:, self.used])
 
     def moments(self, clusters: Array, count: int) -> Moments:
         moments = gene_moments(self.values, clusters, count).get("Averaging")
@@ -157,46 +175,34 @@ class Streamed(Items):
         return run(cluster_shape, [(*shared, members, start) for _, members, start in requests], "Shrinking")
 
     def _measure(self, centres: Array, function: Any) -> Sequence[Any]:
-        """The first read also finds the items' squared lengths, for which sparse blocks have to be made dense."""
-        weights, first = np.zeros((len(self.used), len(centres))), self._squares is None
+        weights = np.zeros((len(self.used), len(centres)))
         weights[self.used] = centres.T
-        bands = sample_sums(
-            self.values,
-            partial(_terms, first),
-            len(centres) + first,
-            partial(_from_sums, function, row_squares(centres)),
-            per_gene=(self.origin, self.used, weights),
-            per_sample=[np.zeros(self.count) if self._squares is None else self._squares],
-            label="Assigning",
-        )
-        found, squares = zip(*bands, strict=True)
-        self._squares = np.concatenate(squares)
-        return tuple(found)
+        finish = partial(_from_sums, function, row_squares(centres))
+        per_gene = self.origin, self.used, weights
+        return sample_sums(self.values, _terms, len(centres) + 1, finish, per_gene=per_gene, label="Assigning")
 
 
 def _centred(origin: Array, used: Array, rows: Block) -> Array:
     return centred(rows, origin) if used.all() else centred(some_rows(rows.T, np.flatnonzero(used)).T, origin[used])
 
 
+def _means(values: Any, clusters: Array, sizes: Array) -> Array:
+    return np.asarray(compute(sum_samples(values, clusters, len(sizes)), "Averaging") / sizes).T
+
+
 def _less(block: Array, span: slice, origin: Array) -> Array:
     return np.asarray(block - origin[span, None])
 
 
-def _terms(with_squares: bool, block: Block, origin: Array, used: Array, weights: Array, _: Array) -> Array:
-    """Each item's products with the centres and, on request, its squared length."""
+def _terms(block: Block, origin: Array, used: Array, weights: Array) -> Array:
     if not used.all():
         block, origin, weights = some_rows(block, np.flatnonzero(used)), origin[used], weights[used]
-    with np.errstate(invalid="ignore"):
-        tiles = centred_tiles(block, origin)
-        if with_squares:
-            return np.vstack([np.column_stack([tile.T @ weights, row_squares(tile.T)]) for tile in tiles])
-        return centred_products(block, origin, weights)
+    return products_and_squares(block, origin, weights)
 
 
-def _from_sums(function: Any, centre_squares: Array, sums: Array, squares: Array) -> tuple[Any, Array]:
-    squares = sums[:, -1].copy() if sums.shape[1] > len(centre_squares) else squares
+def _from_sums(function: Any, centre_squares: Array, sums: Array) -> Any:
     with np.errstate(invalid="ignore"):
-        return function(centre_squares, sums[:, : len(centre_squares)], squares), squares
+        return function(centre_squares, sums[:, :-1], sums[:, -1])
 
 
 def _distances(centre_squares: Array, products: Array, squares: Array) -> Array:

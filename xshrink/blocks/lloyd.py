@@ -112,7 +112,9 @@ class Lloyd:
         memberships = [members for _, members in grouped(clusters.astype(np.min_scalar_type(self.n_clusters)))]
         keys = [members.tobytes() for members in memberships]
         if new := [cluster for cluster, key in enumerate(keys) if key not in self._known]:
-            if self.diagonal or self.covariance is None:
+            if self.covariance is None:
+                shapes = self.items.plain_shapes([memberships[cluster] for cluster in new])
+            elif self.diagonal:
                 shapes = self.items.diagonal_shapes([memberships[cluster] for cluster in new])
             else:
                 shapes = self.items.full_shapes([Request(k, memberships[k], earlier[k].axis) for k in new])

@@ -8,7 +8,6 @@ import numpy as np
 from numpy.typing import DTypeLike
 
 from xshrink.blocks.arrays import TASK_VALUES, blockwise, cut, is_lazy, is_sparse, unique_name
-from xshrink.blocks.deferred import Deferred, later
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.reduce import summarise
 from xshrink.blocks.staging import in_blocks, in_columns, in_rows
@@ -55,13 +54,6 @@ def take_rows(values: Any, rows: Array) -> Any:
     if is_lazy(values) and values.numblocks[0] > 1:
         return values[rows]
     return _map_all_genes(partial(some_rows, rows=rows), values, len(rows), values.dtype)
-
-
-def of_rows(function: Callable[[Block], Array], values: Any) -> Deferred[Array]:
-    """``each_row``, as lazy as the values, for a function that keeps sparse blocks sparse."""
-    if is_lazy(values) and values.numblocks[1] > 1:
-        return later(partial(each_row, function, values, [], "Summarising"), values)
-    return summarise(values, function, None, np.concatenate, keeps_sparse=True)
 
 
 def each_row(function: Callable[..., Array], values: Any, per_row: Sequence[Array], label: str) -> Array:

@@ -17,7 +17,7 @@ from xshrink.kernels.jit import frozen
 from xshrink.kernels.least_squares import Fit, Model, fit_block, fit_cells, join_fits, residual_sums
 from xshrink.kernels.log_scale import holds_counts
 from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes, split_groups
-from xshrink.kernels.sandwich import Hypotheses
+from xshrink.kernels.sandwich import Hypotheses, Sandwich
 from xshrink.kernels.sparse import Block
 from xshrink.kernels.storage import centred, count_marked, count_zeros, sliceable_by_row, stored_values
 
@@ -72,6 +72,8 @@ def fit_model(values: Any, model: Model) -> Deferred[Fitted]:
         if max(values.chunks[0]) * n_samples * values.dtype.itemsize > current_plan().task_bytes // 4:
             return later(partial(_fit_by_samples, values, model), values)
         values = values.rechunk({1: -1}, method="tasks")
+    elif not is_lazy(values) and is_sparse(values) and (fitted := _fit_in_two_passes(values, model)) is not None:
+        return Deferred(fitted)
     return _fit_whole_genes(values, model)
 
 
@@ -122,12 +124,8 @@ def _join_fitted(parts: list[Fitted]) -> Fitted:
 
 def _fit_by_samples(values: Any, model: Model) -> Fitted:
     """Blocks hold only some samples. Read twice if the sums are small and complete; else regroup through scratch."""
-    n_levels = 1 if model.levels is None else int(model.levels.max()) + 1
-    vectors_bytes = 8 * values.shape[1] * model.n_sides * model.contrasts.shape[1]
-    if _is_small(moments_bytes(len(values), n_levels)) and _is_small(vectors_bytes):
-        fitted = _fit_in_two_passes(values, model, n_levels)
-        if fitted is not None:
-            return fitted
+    if (fitted := _fit_in_two_passes(values, model)) is not None:
+        return fitted
     if not is_sparse(values):
         rows = current_plan().block_rows(values.shape[1] * values.dtype.itemsize)
         return _fit_whole_genes(whole_rows(values, rows), model).get("Fitting")
@@ -136,8 +134,12 @@ def _fit_by_samples(values: Any, model: Model) -> Fitted:
     return _fit_whole_genes(whole_rows(by_gene, rows), model).get("Fitting")
 
 
-def _fit_in_two_passes(values: Any, model: Model, n_levels: int) -> Fitted | None:
-    """Coefficients, then residuals. None if values are missing, since each such gene needs its own design."""
+def _fit_in_two_passes(values: Any, model: Model) -> Fitted | None:
+    """Coefficients, then residuals. None if the sums are large, or values are missing and need their own designs."""
+    n_levels = 1 if model.levels is None else int(model.levels.max()) + 1
+    vectors_bytes = 8 * values.shape[1] * model.n_sides * model.contrasts.shape[1]
+    if not (_is_small(moments_bytes(len(values), n_levels)) and _is_small(vectors_bytes)):
+        return None
     used = model.cells >= 0
     levels = np.where(used, 0 if model.levels is None else model.levels[model.cells].astype(np.int32), -1)
     projections = [model.projection(side) for side in range(model.n_sides)]
@@ -179,13 +181,16 @@ def _powers(
     block = sliceable_by_row(block if used.all() else block[:, used])
     levels, directions, ones = levels[used], np.ascontiguousarray(vectors[used].T), frozen(np.ones(used.sum()))
 
+    sandwiches = [Sandwich(own, directions[side]) for own, side in zip(hypotheses, sides, strict=True)]
+
+    def side_sums(offsets: Array, span: slice, side: slice, sandwich: Sandwich) -> Array:
+        residuals = coordinates[span, side] @ directions[side]
+        residuals -= offsets
+        return residual_sums(residuals, ones, (), rare[span], coordinates[span, side], sandwich)
+
     def tile(span: slice) -> list[Array]:
         offsets = centred(block[span], origins[span] if origins.shape[1] == 1 else origins[span].take(levels, axis=1))
-        fitted = ((coordinates[span, side], directions[side]) for side in sides)
-        return [
-            residual_sums(offsets - np.matmul(*fit), ones, (), rare[span], own, *fit)
-            for own, fit in zip(hypotheses, fitted, strict=True)
-        ]
+        return [side_sums(offsets, span, side, own) for side, own in zip(sides, sandwiches, strict=True)]
 
     with np.errstate(invalid="ignore"):
         return np.concatenate([tile(span) for span in cached_spans(block.shape)], axis=-1)

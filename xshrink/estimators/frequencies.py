@@ -1,7 +1,8 @@
 """Shrunken frequencies and entropies of labelled counts."""
 
 import math
-from collections.abc import Hashable
+import operator
+from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
@@ -11,9 +12,17 @@ import xarray as xr
 
 from xshrink import labels
 from xshrink.blocks.arrays import is_lazy, is_sparse
-from xshrink.blocks.mapping import of_rows
+from xshrink.blocks.deferred import Deferred, later
+from xshrink.blocks.reduce import summarise
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.frequencies import ENTROPY_METHODS, check_counts, estimated_entropy, shrunk_frequencies
+from xshrink.kernels.frequencies import (
+    ENTROPY_METHODS,
+    block_entropy,
+    cell_sums,
+    checked_counts,
+    estimated_entropy,
+    shrunk_frequencies,
+)
 from xshrink.kernels.sparse import Block
 
 
@@ -100,7 +109,7 @@ def entropy(counts: Any, *, dim: Any = None, method: str = "shrinkage", shrinkag
     rows = values.data if values.size and (is_lazy(values.data) or is_sparse(values.data)) else values.to_numpy()
     if not len(kept) == len(dims) == 1:
         rows = rows.reshape(-1, math.prod(values.shape[len(kept) :]))
-    found = of_rows(partial(estimated_entropy, method=method, shrinkage=shrinkage), rows)
+    found = _entropies(rows, method, shrinkage)
     coords = counts.drop_vars([name for name, c in counts.coords.items() if set(c.dims) & set(dims)]).coords
     return labels.array(kept, found.array(np.asarray, shape), coords, "entropy")
 
@@ -140,6 +149,20 @@ def _frequencies(shrinkage: float | None, n_dims: int, counts: Block, target: Ar
     cells, toward = (
         np.asarray(a, np.float64).reshape(*a.shape[:-n_dims], math.prod(a.shape[-n_dims:])) for a in (counts, target)
     )
-    check_counts(cells)
-    estimate, weight = shrunk_frequencies(cells, toward, shrinkage)
+    estimate, weight = shrunk_frequencies(checked_counts(cells), toward, shrinkage)
     return estimate.reshape(counts.shape), weight
+
+
+def _entropies(rows: Any, method: str, shrinkage: float | None) -> Deferred[Array]:
+    """One read of whole rows, and otherwise one for each sum that the method needs."""
+    if not is_lazy(rows) or rows.numblocks[1] == 1:
+        whole = partial(block_entropy, method=method, shrinkage=shrinkage)
+        return summarise(rows, whole, None, np.concatenate, keeps_sparse=True)
+    return later(partial(estimated_entropy, partial(_read_sums, rows), rows.shape[1], method, shrinkage), rows)
+
+
+def _read_sums(rows: Any, term: Callable[..., Array], *per_row: Array) -> Array:
+    def of_block(block: Block, *own: Array) -> Array:
+        return cell_sums(block, term, *own)
+
+    return np.asarray(summarise(rows, of_block, operator.add, np.concatenate, per_gene=per_row).get("Counting"))

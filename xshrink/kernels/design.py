@@ -8,7 +8,7 @@ import numpy as np
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.jit import compiled, frozen
 from xshrink.kernels.sparse import Block
-from xshrink.kernels.storage import centred, sliceable_by_row
+from xshrink.kernels.storage import centred
 
 # A gene whose residuals are this small beside its spread is a function of the covariates, so constant.
 EXPLAINED = 1e-24
@@ -49,8 +49,7 @@ class Design:
 
 def residuals(block: Block, design: Design) -> Array:
     """Weighted residuals of whole genes: exactly 0 for a constant gene, not finite where a value is not."""
-    block = np.asarray(sliceable_by_row(block))
-    offsets = centred(block, block[:, :1])
+    offsets = centred(block, np.asarray(block[:, :1]))
     _project_out(offsets, np.sqrt(design.weights), frozen(design.basis.T))
     return offsets
 

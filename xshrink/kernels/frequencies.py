@@ -1,6 +1,7 @@
 """Frequencies and entropies of counts, whose cells lie along the last axis."""
 
 from collections.abc import Callable
+from functools import partial
 
 import numpy as np
 
@@ -21,11 +22,12 @@ ENTROPY_METHODS = (
 )
 
 
-def check_counts(counts: Array) -> None:
+def checked_counts(counts: Array) -> Array:
     if not 0 <= counts.min(initial=0) <= counts.max(initial=0) < np.inf:
         raise ValueError(
             "counts must be finite and 0 or more. Give counts, not their logs; fillna(0) fills empty cells."
         )
+    return counts
 
 
 def shrunk_frequencies(
@@ -42,39 +44,45 @@ def shrunk_frequencies(
     return blend(observed, toward, weight), weight[..., 0]
 
 
-def estimated_entropy(block: Block, method: str, shrinkage: float | None = None) -> Array:
-    """Each row's entropy in nats. Without any count, only the methods with a prior or a target have an answer."""
+def block_entropy(block: Block, method: str, shrinkage: float | None) -> Array:
+    """``estimated_entropy`` of each of the whole rows of a block."""
     block = sliceable_by_row(block)
-    parts = cached_spans((len(block), stored_values(block).size // max(1, len(block))))
-    return np.concatenate([np.empty(0), *(_entropy(block[part], method, shrinkage) for part in parts)])
+    parts = (block[span] for span in cached_spans((len(block), stored_values(block).size // max(1, len(block)))))
+    found = (estimated_entropy(partial(cell_sums, part), block.shape[1], method, shrinkage) for part in parts)
+    return np.concatenate([np.empty(0), *found])
 
 
-def _entropy(counts: Block, method: str, shrinkage: float | None) -> Array:
-    check_counts(stored_values(counts))
-    total, cells = _over_cells(counts, np.asarray), counts.shape[1]
+def estimated_entropy(sums: Callable[..., Array], cells: int, method: str, shrinkage: float | None) -> Array:
+    """Entropies in nats, given a function that adds up over the cells as ``cell_sums`` does.
+
+    Without any count, only the methods with a prior or a target have an answer.
+    """
+    total = sums(checked_counts)
     if method == "chao_shen":
-        singletons = np.minimum(_over_cells(counts, lambda count: count == 1), np.maximum(total - 1, 0))
-        return _over_cells(counts, _covered_surprise, 1 - _share(singletons, total), total)
+        singletons = np.minimum(sums(partial(np.equal, 1)), np.maximum(total - 1, 0))
+        return sums(_covered_surprise, 1 - _share(singletons, total), total)
     if method == "shrinkage":
-        squares = _share(_over_cells(counts, np.square), total**2)
+        squares = _share(sums(np.square), total**2)
         weight = np.where(total > 0, _intensity(total, squares, squares - 1 / cells, shrinkage), 1)
     else:  # a prior of so many counts in all is the uniform target with a fixed intensity
-        prior = {"jeffreys": cells / 2, "laplace": cells, "schurmann_grassberger": 1, "minimax": np.sqrt(total)}
-        weight = _share(prior.get(method, 0), total + prior.get(method, 0))
+        fixed = {"jeffreys": cells / 2, "laplace": cells, "schurmann_grassberger": 1}.get(method, 0)
+        prior = np.sqrt(total) if method == "minimax" else fixed
+        weight = _share(prior, total + prior)
     with np.errstate(divide="ignore"):  # the two parts of ``blend``, which spares a pass over the cells
-        entropy = 0 - _over_cells(counts, _shrunk_term, np.where(total > 0, total, 1) / (1 - weight), weight / cells)
+        entropy = 0 - sums(_shrunk_term, np.where(total > 0, total, 1) / (1 - weight), weight / cells)
     if method == "miller_madow":
-        entropy += _share(_over_cells(counts, np.sign) - 1, 2 * total)
+        entropy += _share(sums(np.sign) - 1, 2 * total)
     return entropy
 
 
-def _over_cells(counts: Block, term: Callable[..., Array], *per_row: Array) -> Array:
+def cell_sums(counts: Block, term: Callable[..., Array], *per_row: Array) -> Array:
     """Each row's sum of ``term(count, *per_row)``. The empty cells of a sparse row are taken as one."""
     terms = term(np.asarray(stored_values(counts), np.float64), *(along_stored(counts, a, axis=0) for a in per_row))
     if not isinstance(counts, SparseBlock):
         return np.asarray(terms.sum(axis=1))
-    empty = counts.shape[1] - np.diff(counts.matrix.indptr)
-    return np.asarray(counts.with_stored(terms).matrix.sum(axis=1) + empty * term(np.zeros(len(counts)), *per_row))
+    if (empty := term(np.zeros(len(counts)), *per_row)).any():
+        terms = terms - along_stored(counts, empty, axis=0)
+    return np.asarray(counts.with_stored(terms).matrix.sum(axis=1) + counts.shape[1] * empty)
 
 
 def _intensity(total: Array, squares: Array, distance: Array, shrinkage: float | None) -> Array:

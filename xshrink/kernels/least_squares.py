@@ -11,7 +11,7 @@ from xshrink.kernels.design import EXPLAINED, row_squares
 from xshrink.kernels.jit import compiled, frozen
 from xshrink.kernels.moderation import Spread
 from xshrink.kernels.moments import Moments, block_moments, moved
-from xshrink.kernels.sandwich import Hypotheses, inflation
+from xshrink.kernels.sandwich import Hypotheses, Sandwich, inflation
 from xshrink.kernels.sparse import Block
 from xshrink.kernels.storage import centred, sliceable_by_row
 
@@ -93,6 +93,7 @@ class Projection:
         self._empty = np.flatnonzero(self.weights == 0)
         bases = [np.linalg.qr(np.nan_to_num(self.loadings[list(term)]).T)[0] for term in self.model.terms]
         self.hypotheses = Hypotheses(self.loadings, bases)
+        self._sandwich = Sandwich(self.hypotheses, self.directions)
         absorbs = self.model.levels is not None
         self.has_intercept = absorbs or self.weights @ (1 - self.constant @ self.directions) ** 2 < _DEPENDENT
 
@@ -105,9 +106,7 @@ class Projection:
             _subtract_level_means(residuals, frozen(self.model.levels, np.uint32), weights, self.level_sizes)
         coordinates = (residuals * weights if within else residuals) @ self.directions.T
         residuals -= coordinates @ self.directions
-        return coordinates, residual_sums(
-            residuals, weights, within, rare, self.hypotheses, coordinates, self.directions
-        )
+        return coordinates, residual_sums(residuals, weights, within, rare, coordinates, self._sandwich)
 
     def origin(self, overall: Moments) -> Array:
         """What is taken from each gene first, so that an offset does no harm."""
@@ -162,26 +161,20 @@ def join_fits(parts: Sequence[Fit]) -> Fit:
 
 
 def residual_sums(
-    residuals: Array,
-    weights: Array,
-    within: Sequence[Array],
-    rare: Array,
-    hypotheses: Hypotheses,
-    coordinates: Array,
-    directions: Array,
+    residuals: Array, weights: Array, within: Sequence[Array], rare: Array, coordinates: Array, sandwich: Sandwich
 ) -> Array:
     """Rows of each gene's sums of squared and of fourth powers, and then its sandwiches, which are 0 unless it is rare.
 
     The residuals are overwritten.
     """
-    sums = np.zeros((2 + len(hypotheses.loadings) + len(hypotheses.bases), len(residuals)))
+    sums = np.zeros((2 + sandwich.count, len(residuals)))
     if within:
         m2, m3, m4 = map(frozen, within)
         _square_cells(residuals, weights, m2, m3, m4, sums)
     else:
         _square(residuals, weights, sums)
     if rare.any():
-        sums[2:] = np.where(rare, hypotheses.sandwiches(residuals, coordinates, directions), 0)
+        sums[2:] = np.where(rare, sandwich.of(residuals, coordinates), 0)
     return sums
 
 

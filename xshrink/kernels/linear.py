@@ -5,12 +5,14 @@ from collections.abc import Iterator
 import numpy as np
 
 from xshrink.kernels.arrays import Array, cached_spans
+from xshrink.kernels.design import row_squares
 from xshrink.kernels.jit import compiled, floating, frozen
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.sparse import Block, SparseBlock
 from xshrink.kernels.storage import sliceable_by_row, stored_arrays
 
 _GENE_RUN = 32
+_FEW_VECTORS = 4
 
 
 def centred_tiles(block: Block, centre: Array) -> Iterator[Array]:
@@ -27,8 +29,24 @@ def centred_products(block: Block, centre: Array, weights: Array) -> Array:
         block, centre, weights = block[used], centre[used], weights[used]
     with np.errstate(invalid="ignore"):
         if isinstance(block, SparseBlock):
-            return np.asarray(block.matrix.T @ weights - centre @ weights)
+            rows = block.T.matrix  # SciPy is far quicker with one vector than with a few
+            few = 0 < weights.shape[1] <= _FEW_VECTORS
+            return np.asarray(
+                (np.column_stack([rows @ w for w in weights.T]) if few else rows @ weights) - centre @ weights
+            )
         return np.concatenate([tile.T @ weights for tile in centred_tiles(block, centre)])
+
+
+def products_and_squares(block: Block, centre: Array, weights: Array) -> Array:
+    """``centred_products``, and in a last column each sample's squared distance from the centre."""
+    with np.errstate(invalid="ignore"):
+        if isinstance(block, SparseBlock):
+            sums = centred_products(block, centre, np.column_stack([weights, centre]))
+            squared = block.with_stored(np.square(block.matrix.data, dtype=np.float64)).matrix
+            sums[:, -1] = squared.sum(axis=0) - 2 * sums[:, -1] - centre @ centre
+            if (100 * sums[:, -1] >= centre @ centre).all():  # or else too many digits have cancelled
+                return sums
+        return np.vstack([np.column_stack([t.T @ weights, row_squares(t.T)]) for t in centred_tiles(block, centre)])
 
 
 def soft(values: Array, threshold: Array | float) -> Array:

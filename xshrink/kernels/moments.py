@@ -14,6 +14,7 @@ from xshrink.kernels.storage import is_column_major
 # A sparse gene's running sums fill one cache line.
 _SHIFT, _WEIGHT, _SUM1, _SUM2, _SUM3, _SUM4, _ABSENT, _ABSENT_SQUARES = range(8)
 _TILE = 2056  # genes summed at once in sample-major data; not a power of two, whose rows would share cache sets
+_CACHED_CELLS = 2**15  # sparse sums of genes and groups that are kept at once
 _Centred = tuple[float, float, float, float, float]  # weight, mean, m2, m3, m4
 
 
@@ -44,7 +45,10 @@ def block_moments(block: Block, groups: Array, weights: Array, n_groups: int = 1
         if matrix.format == "csr":
             _sparse_by_gene(*stored, groups, weights, totals, out)
         else:
-            _sparse_by_sample(*stored, *_members(groups, weights, n_groups), totals, out)
+            batch = min(n_groups, max(1, _CACHED_CELLS // max(1, len(block))))
+            _sparse_by_sample(
+                *stored, *_members(groups // batch, weights, -(-n_groups // batch)), groups, batch, totals, out
+            )
     elif is_column_major(block):
         _dense_by_sample(frozen(floating(block).T), *_members(groups, weights, n_groups), out)
     else:
@@ -218,16 +222,28 @@ def _sparse_by_gene(
 
 @compiled
 def _sparse_by_sample(
-    data: Array, genes: Array, lines: Array, order: Array, starts: Array, weights: Array, totals: Array, out: Array
+    data: Array,
+    genes: Array,
+    lines: Array,
+    order: Array,
+    starts: Array,
+    weights: Array,
+    groups: Array,
+    batch: int,
+    totals: Array,
+    out: Array,
 ) -> None:
-    room = np.empty(8 * out.shape[2] + 8)  # one group at a time, so that they stay in cache
+    n_genes = out.shape[2]
+    room = np.empty(8 * batch * n_genes + 8)
     first = -np.int64(room.ctypes.data) // 8 % 8  # each gene on a cache line of its own
-    cells = room[first : first + 8 * out.shape[2]].reshape(-1, 8)
-    for group in range(len(starts) - 1):
+    cells = room[first : first + 8 * batch * n_genes].reshape(-1, 8)
+    for number in range(len(starts) - 1):
         cells[:] = 0
-        for member in range(starts[group], starts[group + 1]):
-            w = weights[member]
+        for member in range(starts[number], starts[number + 1]):
+            w, own = weights[member], np.uint64(groups[order[member]] % batch * n_genes)
             for k in range(np.uint64(lines[order[member]]), np.uint64(lines[order[member] + 1])):
-                _add(cells, np.uint64(genes[k]), np.float64(data[k]), w)
-        for gene in range(len(cells)):
-            _put(out, group, gene, *_with_zeros(cells, gene, totals[0, group], totals[1, group]))
+                _add(cells, own + np.uint64(genes[k]), np.float64(data[k]), w)
+        for group in range(number * batch, min((number + 1) * batch, out.shape[1])):
+            for gene in range(n_genes):
+                at = group % batch * n_genes + gene
+                _put(out, group, gene, *_with_zeros(cells, at, totals[0, group], totals[1, group]))

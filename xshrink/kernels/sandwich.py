@@ -17,19 +17,28 @@ class Hypotheses(NamedTuple):
     loadings: Array  # effects x coordinates
     bases: Sequence[Array]  # for each term, coordinates x its effects, orthonormal
 
-    def sandwiches(self, squares: Array, coordinates: Array, directions: Array) -> Array:
+
+class Sandwich:
+    """The sandwich variances of some hypotheses, over the cells in which the model has these directions."""
+
+    def __init__(self, hypotheses: Hypotheses, directions: Array) -> None:
+        self._bases, self._directions = hypotheses.bases, directions
+        self._influence = (hypotheses.loadings @ directions) ** 2
+        self.count = len(self._influence) + len(self._bases)
+
+    def of(self, squares: Array, coordinates: Array) -> Array:
         """A row for each effect and then each term, from genes x cells of summed squared residuals.
 
         A term is taken in the direction in which the gene departs from it, which does not depend on how the term is
         coded. One with a single effect is left at 0, since that effect's row serves.
         """
-        rows = np.zeros((len(self.loadings) + len(self.bases), len(squares)))
-        rows[: len(self.loadings)] = (self.loadings @ directions) ** 2 @ squares.T
-        for row, basis in zip(rows[len(self.loadings) :], self.bases, strict=True):
+        rows = np.zeros((self.count, len(squares)))
+        rows[: len(self._influence)] = self._influence @ squares.T
+        for row, basis in zip(rows[len(self._influence) :], self._bases, strict=True):
             if basis.shape[1] > 1:
                 along = coordinates @ basis
                 unit = along * inverse_root(row_squares(along))[:, None]
-                row[:] = np.vecdot((unit @ basis.T @ directions) ** 2, squares)
+                row[:] = np.vecdot((unit @ basis.T @ self._directions) ** 2, squares)
         return rows
 
 

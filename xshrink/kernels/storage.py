@@ -32,11 +32,13 @@ def stored_values(block: Block) -> Array:
 
 def centred(block: Block, origin: Array) -> Array:
     """``block - origin`` as a new dense C-ordered float64 array."""
-    dense, result = np.asarray(sliceable_by_row(block)), np.empty(block.shape)
-    origin = np.broadcast_to(origin, block.shape)
+    result, origin = np.empty(block.shape), np.broadcast_to(origin, block.shape)
+    if isinstance(block, SparseBlock):
+        _add_stored(*stored_arrays(block), np.subtract(0, origin, out=result, dtype=np.float64))
+        return result
     with np.errstate(invalid="ignore"):  # values that are not finite are refused once their genes are known
-        for span in spans(block.shape[1], _STRIP if is_column_major(dense) else max(1, block.shape[1])):
-            np.subtract(dense[:, span], origin[:, span], out=result[:, span], dtype=np.float64)
+        for span in spans(block.shape[1], _STRIP if is_column_major(block) else max(1, block.shape[1])):
+            np.subtract(block[:, span], origin[:, span], out=result[:, span], dtype=np.float64)
     return result
 
 
@@ -100,6 +102,16 @@ def some_rows(block: Block, rows: Array) -> Block:
 def _unsigned(indices: Array) -> Array:
     """This spares numba its check for negative indices."""
     return frozen(indices).view(f"u{indices.itemsize}")
+
+
+@compiled
+def _add_stored(data: Array, indices: Array, starts: Array, by_row: bool, out: Array) -> None:
+    for line in range(len(starts) - 1):
+        for k in range(np.uint64(starts[line]), np.uint64(starts[line + 1])):
+            if by_row:
+                out[line, indices[k]] += data[k]
+            else:
+                out[indices[k], line] += data[k]
 
 
 @compiled

@@ -126,7 +126,7 @@ class ShrinkageKMeans(ClusterMixin, Model):  # type: ignore[misc]
             "overall_mean": (across, origin),
             "sizes": ("cluster", np.bincount(found.nearest.cluster)),
             "factors": ("cluster", found.factors),
-            "effective_dimensions": ("cluster", found.dimensions * (np.nan if self.covariance is None else 1)),
+            "effective_dimensions": ("cluster", found.dimensions),
             "inertia": found.inertia,
             "n_iter": found.iterations,
         }
