@@ -259,8 +259,9 @@ def test_an_outlier_in_one_fold_does_not_spoil_the_scatter_of_the_others():
 
 
 def test_sums_over_blocks_of_genes_in_memory_equal_those_of_the_whole(model, monkeypatch):
-    x = cohort()
+    x = cohort(1200, 21)
     wanted = clone(model).fit(x, "kind")
-    monkeypatch.setattr("xshrink.blocks.reduce.TASK_VALUES", 100)
+    for module in ("reduce", "projection"):
+        monkeypatch.setattr(f"xshrink.blocks.{module}.TASK_VALUES", 6000)
     for other in (x, as_sparse(x), as_sparse(x, "csc")):
         assert_same_fit(model.fit(other, "kind"), wanted, x)

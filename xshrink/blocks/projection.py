@@ -64,14 +64,16 @@ def _in_memory(
     def band(span: slice) -> Result:
         return finish(terms(*cut(values, 1, span, per_gene, per_sample)), *(a[span] for a in per_sample))
 
-    n_samples, plan = values.shape[1], current_plan()
+    n_samples = values.shape[1]
+    sample_size = max(stored_values(values).size // n_samples, width)
+    if n_samples * sample_size <= 4 * TASK_VALUES:
+        return [band(slice(None))]
+    plan = current_plan()
     if not is_column_major(values) and n_samples <= min(TASK_VALUES // width, plan.block_rows(64 * width)):
         by_genes = partial(_transposed, terms, per_sample)  # since only merging keeps a running sum
         sums = summarise(values.T, by_genes, operator.add, None, per_sample=per_gene, keeps_sparse=True)
         return [finish(sums.get(label), *per_sample)]
-    step, sample_size = n_samples, max(stored_values(values).size // n_samples, width)
-    if n_samples * sample_size > 4 * TASK_VALUES:
-        step = min(-(-n_samples // local_threads()), plan.block_rows(64 * sample_size))
+    step = min(-(-n_samples // local_threads()), plan.block_rows(64 * sample_size))
     return run(band, [(span,) for span in spans(n_samples, step)], label, local=True)
 
 

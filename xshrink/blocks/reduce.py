@@ -42,6 +42,9 @@ def summarise(
     data in memory. Where ``summary_bytes`` is large, fewer summaries wait in memory to be merged.
     """
     if not is_lazy(values):
+        # Joining the parts of a summary that is as large as the data costs more than threads gain on a few.
+        if values.size <= TASK_VALUES * (4 if 2 * summary_bytes > values.nbytes else 1):
+            return Deferred(summary(values, *per_gene, *per_sample))
         return Deferred(_summarise_in_memory(values, summary, merge, join, per_gene, per_sample, keeps_sparse))
     parts = blockwise(summary, values, per_gene=per_gene, per_sample=per_sample)
     if merge is not None and values.numblocks[1] > 1:
@@ -73,8 +76,6 @@ def _summarise_in_memory(
     per_sample: Sequence[Array],
     keeps_sparse: bool,
 ) -> Summary:
-    if values.size <= TASK_VALUES:
-        return summary(values, *per_gene, *per_sample)
     # Cut along the axis that is stored outermost, so that blocks are views.
     by_sample = merge is not None and (is_column_major(values) or join is None)
     values = values if by_sample else sliceable_by_row(values)
