@@ -45,6 +45,7 @@ def open_lines(location: Location) -> Iterator[Iterator[Line]]:
             file = fsspec.core.compr[compression](file, mode="rb")
         try:
             with io.TextIOWrapper(file, encoding="utf-8-sig") as text:
+                text._CHUNK_SIZE = 2**20  # type: ignore[attr-defined]  # each read has to win back the GIL
                 yield _numbered(text)
         except UnicodeDecodeError as error:
             raise ValueError(
