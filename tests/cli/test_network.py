@@ -70,6 +70,7 @@ def test_a_dry_run_prints_the_plan_and_writes_nothing(method, command, tmp_path)
         ("gene\ta\tb\tc\nx\t1\t3\t2\ny\t2\t1\t0\n", "--bins 4", "does not apply"),
         ("gene\ta\tb\tc\nx\t1\t3\t2\ny\t2\t1\t0\n", "--memory lots", "such as '4GB'"),
         ("gene\ta\tb\tc\nx\t1\t3\t2\ny\t2\t1\t0\n", "--scheduler thread", "--scheduler takes"),
+        ("gene\ta\tb\tc\nx\t1\t3\t2\ny\t2\t1\t0\n", "--scheduler late.json", "no file 'late.json'"),
     ],
 )
 def test_bad_input_gets_a_message_and_no_output(content, options, message, command, tmp_path):

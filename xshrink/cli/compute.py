@@ -42,6 +42,6 @@ def _client(scheduler: str) -> Any:
     if ":" not in scheduler:
         raise ValueError(
             "--scheduler takes 'threads', 'processes', an address such as tcp://host:8786, "
-            f"or a scheduler file; got {scheduler!r}."
+            f"or a scheduler file. There is no file {scheduler!r}; a scheduler writes one once it has started."
         )
     return Client(scheduler, timeout="10s")
