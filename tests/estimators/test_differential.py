@@ -318,11 +318,23 @@ def test_rare_genes_give_no_false_calls_with_covariates_either(size, covariate):
         assert (pooled["q_value"][10:] < 0.05).sum() > 2
 
 
+@pytest.mark.parametrize("transform", [xs.log_cpm, xs.inverse_normal])
+@pytest.mark.parametrize("covariate", ["batch", "age"])
+def test_rare_genes_give_no_false_calls_once_their_zeros_have_moved(transform, covariate):
+    x = transform(np.expm1(cells(10, n_genes=2000)[10:]).round())
+    options = {"contrast": (True, False), "covariates": covariate}
+    assert (xs.differential_expression(x, "few", equal_variance=True, **options)["q_value"] < 0.05).sum() > 2
+    assert (xs.differential_expression(x, "few", **options)["q_value"] < 0.05).sum() <= 1
+
+
 @pytest.mark.parametrize("covariate", ["batch", "age"])
 @pytest.mark.parametrize("gaps", [False, True])
 def test_the_error_of_a_rare_gene_follows_the_sandwich_formula(covariate, gaps):
     x = cells(12, 60, 300)
     x[50:] += np.random.default_rng(0).normal(size=(10, 300)) * (1 + 3 * x["few"].values)  # uneven, but not rare
+    x[10:20] *= -1
+    x[20:40] += np.linspace(-3, 3, 20)[:, None] * np.random.default_rng(0).choice([1, 1 + 3e-16], 300)
+    x[20:40] = x[20:40].where(x[20:40].std("sample") > 1e-9, 0)
     if gaps:
         x[::4, 5::7] = np.nan
     x = x[x.std("sample") > 0]
@@ -333,7 +345,8 @@ def test_the_error_of_a_rare_gene_follows_the_sandwich_formula(covariate, gaps):
         weights = np.linalg.pinv(design[known])
         squares = (row[known] - design[known] @ weights @ row[known]) ** 2
         pooled = weights[0] @ weights[0] * squares.sum() / (known.sum() - 3)
-        sandwich = weights[0] ** 2 @ squares if (row[known] == 0).mean() > 0.5 else 0
+        rare = max((row[known] == 0).mean(), np.isclose(row[known], row[known].min()).mean()) > 0.5
+        sandwich = weights[0] ** 2 @ squares if rare else 0
         wanted.append(np.sqrt(max(pooled, sandwich / 1.5)))
         raised += sandwich / 1.5 > pooled
     assert raised > 3

@@ -1,7 +1,10 @@
+from functools import partial
+
 import numpy as np
 import pandas as pd
 import pytest
 import xarray as xr
+from dask.callbacks import Callback
 
 import xshrink as xs
 from tests.support import as_sparse, assert_close, expected, labelled, ragged
@@ -57,6 +60,29 @@ def test_any_dims_are_lazy_and_equal_one_table_at_a_time(no_computing):
     for gene in range(5):
         assert_close(shrunk["estimate"][:, gene], xs.shrink_frequencies(counts[:, gene])["estimate"])
         assert_close(entropies[gene], xs.entropy(counts[:, gene], method="chao_shen"))
+
+
+@pytest.mark.parametrize("dim", [None, "sample", "gene"])
+@pytest.mark.parametrize("along", [(), ("gene",), ("sample", "gene")])
+def test_distributions_beyond_the_budget_are_never_gathered(dim, along):
+    rng = np.random.default_rng(0)
+    x = labelled(rng.poisson(rng.lognormal(size=(60, 90))))
+    x[0] = 0
+    weights = (x + 1).isel({name: 1 for name in x.dims if name not in along}, drop=True).transpose(*along)
+    wanted, entropies = xs.shrink_frequencies(x, dim=dim, target=weights if along else None), xs.entropy(x, dim=dim)
+    for lazy in x.chunk(gene=7, sample=20), as_sparse(x, "csc", (7, 20)):
+        sizes = []
+        with xs.set_options(memory="10kB"), Callback(posttask=partial(note_size, sizes)):
+            found = xs.shrink_frequencies(lazy, dim=dim, target=weights.chunk(5) if along else None)
+            assert found["estimate"].chunks
+            assert_close(xs.entropy(lazy, dim=dim), entropies)
+            found["estimate"].sum().compute()
+        assert 0 < max(sizes) <= 7 * 20
+        xr.testing.assert_allclose(found.compute(), wanted, rtol=1e-10)
+
+
+def note_size(sizes, key, result, *_):
+    sizes.append(getattr(result, "size", 0))
 
 
 def test_labels_named_like_a_result_are_kept_beside_it():

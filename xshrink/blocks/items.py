@@ -14,7 +14,7 @@ from xshrink.blocks.plan import current_plan
 from xshrink.blocks.projection import sample_sums
 from xshrink.blocks.reduce import gene_moments
 from xshrink.blocks.tasks import compute, run
-from xshrink.kernels.arrays import Array, cached_spans, spans
+from xshrink.kernels.arrays import Array, cached_spans, joined, spans
 from xshrink.kernels.clusters import SMALL, Shape, diagonal_shape
 from xshrink.kernels.design import row_squares
 from xshrink.kernels.linear import products_and_squares
@@ -66,7 +66,8 @@ class Items(ABC):
         return np.concatenate(self._measure(centres, _distances))
 
     def nearest(self, centres: Array) -> Nearest:
-        return Nearest(*map(np.concatenate, zip(*self._measure(centres, _nearest), strict=True)))
+        parts: Sequence[Nearest] = self._measure(centres, _nearest)
+        return joined(parts)
 
     @abstractmethod
     def means(self, clusters: Array, sizes: Array) -> Array:

@@ -1,6 +1,5 @@
 """Sums over genes for every sample, from one read of an array in any chunking."""
 
-import operator
 from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Any, TypeVar
@@ -12,7 +11,7 @@ from xshrink.blocks.arrays import TASK_VALUES, blockwise, cut, is_lazy, unique_n
 from xshrink.blocks.plan import current_plan, local_threads
 from xshrink.blocks.reduce import summarise
 from xshrink.blocks.tasks import compute_blocks, run
-from xshrink.kernels.arrays import Array, spans
+from xshrink.kernels.arrays import Array, spans, total
 from xshrink.kernels.storage import is_column_major, stored_values
 
 Result = TypeVar("Result")
@@ -70,15 +69,10 @@ def _in_memory(
         return [band(slice(None))]
     plan = current_plan()
     if not is_column_major(values) and n_samples <= min(TASK_VALUES // width, plan.block_rows(64 * width)):
-        by_genes = partial(_transposed, terms, per_sample)  # since only merging keeps a running sum
-        sums = summarise(values.T, by_genes, operator.add, None, per_sample=per_gene, keeps_sparse=True)
+        sums = summarise(values, terms, None, total, per_gene=per_gene, per_sample=per_sample, keeps_sparse=True)
         return [finish(sums.get(label), *per_sample)]
     step = min(-(-n_samples // local_threads()), plan.block_rows(64 * sample_size))
     return run(band, [(span,) for span in spans(n_samples, step)], label, local=True)
-
-
-def _transposed(terms: Callable[..., Array], per_sample: Sequence[Array], block: Any, *per_gene: Array) -> Array:
-    return terms(block.T, *per_gene, *per_sample)
 
 
 def _as_layer(terms: Array) -> Array:

@@ -13,13 +13,14 @@ from xshrink.blocks.arrays import OBJECTS, TASK_VALUES, blockwise, cut, is_lazy,
 from xshrink.blocks.deferred import Deferred
 from xshrink.blocks.plan import current_plan, local_threads
 from xshrink.blocks.tasks import run
-from xshrink.kernels.arrays import Array, spans
-from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes
+from xshrink.kernels.arrays import Array, joined, spans
+from xshrink.kernels.moments import Moments, block_moments, merge_moments, moments_bytes
 from xshrink.kernels.storage import is_column_major, sliceable_by_row
 
 Summary = TypeVar("Summary")
 
 _LARGE_SUMMARY = 2**23  # bytes
+_JOINED_AT_ONCE = 32  # a join may add its parts up, and then they must not all wait for it
 
 
 def summarise(
@@ -36,7 +37,7 @@ def summarise(
     """Reduce genes x samples in one read.
 
     ``summary(block, *per_gene, *per_sample)`` sees one dense or sparse block. ``merge`` combines the same
-    genes over two sets of samples, and ``join`` consecutive blocks of genes. With no ``join``, blocks hold
+    genes over consecutive sets of samples, and ``join`` consecutive blocks of genes. With no ``join``, blocks hold
     all genes; Dask input must then come that way (see ``in_columns``). Likewise, with no ``merge``, blocks
     hold all samples. If ``summary`` never densifies, ``keeps_sparse`` lets it have larger blocks of sparse
     data in memory. Where ``summary_bytes`` is large, fewer summaries wait in memory to be merged.
@@ -51,7 +52,7 @@ def summarise(
         fan_in = 4 if summary_bytes < _LARGE_SUMMARY else 2
         parts = _tree(parts, partial(_combine, partial(reduce, merge)), axis=1, fan_in=fan_in)
     if join is not None and values.numblocks[0] > 1:
-        parts = _tree(parts, partial(_combine, join), axis=0, fan_in=values.numblocks[0])
+        parts = _tree(parts, partial(_combine, join), axis=0, fan_in=_JOINED_AT_ONCE)
     return Deferred(parts)
 
 
@@ -64,7 +65,7 @@ def gene_moments(
     weights = np.broadcast_to(np.int8(1), n) if weights is None else weights
     summary = partial(block_moments, n_groups=n_groups)
     options: dict[str, Any] = {"keeps_sparse": True, "summary_bytes": moments_bytes(values.shape[0], n_groups)}
-    return summarise(values, summary, merge_moments, join_moments, per_sample=(groups, weights), **options)
+    return summarise(values, summary, merge_moments, joined, per_sample=(groups, weights), **options)
 
 
 def _summarise_in_memory(
@@ -92,9 +93,12 @@ def _summarise_in_memory(
 
     cuts = list(spans(length, step))
     if join is not None and not by_sample:
-        return join(run(part, [(span,) for span in cuts], "Summarising", local=True))
+        found: list[Summary] = []
+        for batch in spans(len(cuts), max(_JOINED_AT_ONCE, 4 * local_threads())):
+            found = [join(found + run(part, [(span,) for span in cuts[batch]], "Summarising", local=True))]
+        return found[0]
     assert merge is not None
-    shares = [(cuts[first :: local_threads()],) for first in range(min(local_threads(), len(cuts)))]
+    shares = [(cuts[share],) for share in spans(len(cuts), -(-len(cuts) // local_threads()))]
     return reduce(merge, run(lambda share: reduce(merge, map(part, share)), shares, "Summarising", local=True))
 
 

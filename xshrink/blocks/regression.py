@@ -12,24 +12,25 @@ from xshrink.blocks.deferred import Deferred, later
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.reduce import summarise
 from xshrink.blocks.staging import whole_rows
-from xshrink.kernels.arrays import Array, cached_spans
+from xshrink.kernels.arrays import Array, cached_spans, joined
 from xshrink.kernels.jit import frozen
-from xshrink.kernels.least_squares import Fit, Model, fit_block, fit_cells, join_fits, residual_sums
+from xshrink.kernels.least_squares import Fit, Model, fit_block, fit_cells, residual_sums
 from xshrink.kernels.log_scale import holds_counts
-from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments, moments_bytes, split_groups
+from xshrink.kernels.moments import Moments, block_moments, merge_moments, moments_bytes, split_groups
 from xshrink.kernels.sandwich import Hypotheses, Sandwich
 from xshrink.kernels.sparse import Block
-from xshrink.kernels.storage import centred, count_marked, count_zeros, sliceable_by_row, stored_values
+from xshrink.kernels.storage import centred, count_marked, sliceable_by_row, stored_values
+from xshrink.kernels.ties import Ties, block_ties, merge_ties
 
 _LARGEST_SUMMARY = 2**27  # bytes; beyond it, merging costs more than reading
 
 
 class Groups(NamedTuple):
-    """Moments within groups; whether the values look like counts; each gene's zeros; its products with any vectors."""
+    """Moments within groups; whether the values look like counts; each gene's ties; its products with any vectors."""
 
     moments: Moments
     whole: bool
-    zeros: Array
+    ties: Ties
     products: Array
 
     @property
@@ -38,8 +39,8 @@ class Groups(NamedTuple):
 
     @property
     def rare(self) -> Array:
-        """The genes that are 0 in most samples."""
-        return np.asarray(2 * self.zeros > self.moments.weight.sum(axis=0))
+        """The genes that are 0, or at their lowest value, in most samples."""
+        return np.asarray(2 * np.maximum(self.ties.zeros, self.ties.at_lowest) > self.moments.weight.sum(axis=0))
 
 
 class Fitted(NamedTuple):
@@ -51,11 +52,11 @@ class Fitted(NamedTuple):
 
 
 def summarise_groups(
-    values: Any, groups: Array, n_groups: int, vectors: Array | None = None, *, zeros: bool = True
+    values: Any, groups: Array, n_groups: int, vectors: Array | None = None, *, ties: bool = True
 ) -> Deferred[Groups]:
-    """One pass. Group -1 is left out; ``vectors`` is samples x any number. Without ``zeros``, none are counted."""
+    """One pass. Group -1 is left out; ``vectors`` is samples x any number. Without ``ties``, none are counted."""
     per_sample = [groups.astype(np.min_scalar_type(-n_groups)), *([] if vectors is None else [vectors])]
-    size, summary = moments_bytes(values.shape[0], n_groups), partial(_groups, n_groups, zeros)
+    size, summary = moments_bytes(values.shape[0], n_groups), partial(_groups, n_groups, ties)
     return summarise(values, summary, _merge, _join, per_sample=per_sample, keeps_sparse=True, summary_bytes=size)
 
 
@@ -81,26 +82,29 @@ def _is_small(size: int) -> bool:
     return size <= min(current_plan().task_bytes // 4, _LARGEST_SUMMARY)
 
 
-def _groups(n_groups: int, with_zeros: bool, block: Block, groups: Array, vectors: Array | None = None) -> Groups:
+def _groups(n_groups: int, with_ties: bool, block: Block, groups: Array, vectors: Array | None = None) -> Groups:
     used, products = groups >= 0, np.empty((len(block), 0))
-    zeros = count_zeros(block, used) if with_zeros else np.zeros(len(block), int)
+    ties = block_ties(block, used) if with_ties else Ties(*np.zeros((len(Ties._fields), len(block))))
     if vectors is not None:
         chosen = block if used.all() else block[:, used]
         with np.errstate(invalid="ignore"):
             products = getattr(chosen, "matrix", chosen) @ vectors[used]
-    return Groups(block_moments(block, groups, np.ones(len(groups)), n_groups), holds_counts(block), zeros, products)
+    return Groups(block_moments(block, groups, np.ones(len(groups)), n_groups), holds_counts(block), ties, products)
 
 
 def _merge(a: Groups, b: Groups) -> Groups:
     with np.errstate(invalid="ignore"):
         return Groups(
-            merge_moments(a.moments, b.moments), a.whole and b.whole, a.zeros + b.zeros, a.products + b.products
+            merge_moments(a.moments, b.moments),
+            a.whole and b.whole,
+            merge_ties(a.ties, b.ties),
+            a.products + b.products,
         )
 
 
 def _join(parts: list[Groups]) -> Groups:
-    moments, whole, zeros, products = zip(*parts, strict=True)
-    return Groups(join_moments(moments), all(whole), np.concatenate(zeros), np.concatenate(products))
+    moments, whole, ties, products = zip(*parts, strict=True)
+    return Groups(joined(moments), all(whole), joined(ties), np.concatenate(products))
 
 
 def _from_cells(model: Model, cells: Groups) -> Fitted:
@@ -119,7 +123,7 @@ def _fit_block(model: Model, block: Block) -> Fitted:
 
 def _join_fitted(parts: list[Fitted]) -> Fitted:
     overall, whole, fits = zip(*parts, strict=True)
-    return Fitted(join_moments(overall), all(whole), [join_fits(side) for side in zip(*fits, strict=True)])
+    return Fitted(joined(overall), all(whole), [joined(side) for side in zip(*fits, strict=True)])
 
 
 def _fit_by_samples(values: Any, model: Model) -> Fitted:

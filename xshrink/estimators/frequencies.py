@@ -6,6 +6,7 @@ from collections.abc import Callable, Hashable
 from functools import partial
 from typing import Any
 
+import dask.array as da
 import numpy as np
 import pandas as pd
 import xarray as xr
@@ -13,7 +14,9 @@ import xarray as xr
 from xshrink import labels
 from xshrink.blocks.arrays import is_lazy, is_sparse
 from xshrink.blocks.deferred import Deferred, later
+from xshrink.blocks.plan import current_plan
 from xshrink.blocks.reduce import summarise
+from xshrink.blocks.tasks import compute
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.frequencies import (
     ENTROPY_METHODS,
@@ -33,7 +36,8 @@ def shrink_frequencies(
 
     With frequencies ``u`` from ``n`` counts, gives ``(1 - shrinkage) * u + shrinkage * target``, where
     ``shrinkage = (1 - sum(u**2)) / ((n - 1) * sum((u - target)**2))``, at most 1 (Hausser and Strimmer 2009).
-    Without any count the estimate is the target, where R's entropy package gives NaN. Dask input stays lazy.
+    Without any count the estimate is the target, where R's entropy package gives NaN. Dask input stays lazy;
+    if whole distributions cannot be gathered within the memory budget, their sums are read now.
 
     Parameters
     ----------
@@ -61,19 +65,9 @@ def shrink_frequencies(
     (array([0.667, 0.333]), 0.444)
     """
     counts, dims = _checked(counts, dim, shrinkage)
-    toward = _target(counts, dims, target)
-    values = counts.variable
-    if is_lazy(values.data):
-        values = values.chunk({name: -1 if name in dims else "auto" for name in values.dims})
-    estimate, weight = xr.apply_ufunc(
-        partial(_frequencies, shrinkage, len(dims)),
-        values,
-        toward,
-        input_core_dims=[dims, dims],
-        output_core_dims=[dims, []],
-        dask="parallelized",
-        output_dtypes=[np.float64] * 2,
-    )
+    values = counts.variable.transpose(..., *dims)
+    shrunk = _block_by_block if _too_large_to_gather(values, dims) else _whole_distributions
+    estimate, weight, toward = shrunk(values, _target(counts, dims, target), dims, shrinkage)
     variables = {"estimate": estimate.transpose(*counts.dims), "shrinkage": weight, "target": toward}
     return labels.dataset_like(counts, {name: (v.dims, v.data) for name, v in variables.items()})
 
@@ -107,8 +101,11 @@ def entropy(counts: Any, *, dim: Any = None, method: str = "shrinkage", shrinkag
     values = counts.variable.transpose(..., *dims)
     kept, shape = values.dims[: -len(dims)], values.shape[: -len(dims)]
     rows = values.data if values.size and (is_lazy(values.data) or is_sparse(values.data)) else values.to_numpy()
-    if not len(kept) == len(dims) == 1:
-        rows = rows.reshape(-1, math.prod(values.shape[len(kept) :]))
+    cells = math.prod(values.shape[len(kept) :])
+    if is_lazy(rows) and len(dims) > 1:  # the cells' order is of no account, and keeping it would gather all blocks
+        rows = da.reshape_blockwise(rows.map_blocks(np.asarray, meta=np.asarray(rows._meta)), (*shape, cells))
+    if rows.shape != (math.prod(shape), cells):
+        rows = rows.reshape(-1, cells)
     found = _entropies(rows, method, shrinkage)
     coords = counts.drop_vars([name for name, c in counts.coords.items() if set(c.dims) & set(dims)]).coords
     return labels.array(kept, found.array(np.asarray, shape), coords, "entropy")
@@ -128,29 +125,73 @@ def _checked(counts: Any, dim: Any, shrinkage: float | None) -> tuple[xr.DataArr
 
 
 def _target(counts: xr.DataArray, dims: list[Hashable], given: Any) -> xr.Variable:
+    """The frequencies, along only those dims in which they vary."""
     shape = tuple(counts.sizes[name] for name in dims)
-    cells = xr.Variable(dims, np.ones(shape))
     if given is None:
-        return cells / cells.size
+        return xr.Variable((), 1 / math.prod(shape))
     if isinstance(given, pd.Series) and len(dims) == 1:
         given = xr.DataArray(given.rename_axis(dims[0]))
     if not isinstance(given, xr.DataArray):
         if np.shape(given) != shape:
             raise ValueError(f"target needs the shape {shape} of the dims {dims}; its shape is {np.shape(given)}.")
         given = xr.DataArray(np.asarray(given), dims=dims)
-    weights = labels.reordered(given, counts, "target").compute() * cells
-    total = weights.sum(dims, skipna=False)
+    weights = labels.reordered(given, counts, "target")
+    copies = math.prod(counts.sizes[name] for name in dims if name not in weights.dims)
+    total = copies * weights.sum([name for name in dims if name in weights.dims], skipna=False).compute()
     if not ((weights >= 0).all() and np.isfinite(total).all() and (total > 0).all()):
         raise ValueError("target must be finite, 0 or more, and not 0 throughout a distribution.")
     return weights / total
 
 
-def _frequencies(shrinkage: float | None, n_dims: int, counts: Block, target: Array) -> tuple[Array, Array]:
-    cells, toward = (
-        np.asarray(a, np.float64).reshape(*a.shape[:-n_dims], math.prod(a.shape[-n_dims:])) for a in (counts, target)
+def _too_large_to_gather(values: xr.Variable, dims: list[Hashable]) -> bool:
+    """Whether joining the blocks along ``dims`` would exceed the budget."""
+    if not values.chunks or all(len(values.chunksizes[name]) == 1 for name in dims):
+        return False
+    band = math.prod(size if name in dims else max(values.chunksizes[name]) for name, size in values.sizes.items())
+    return band > current_plan(wait=False).block_rows(8)
+
+
+def _whole_distributions(
+    values: xr.Variable, target: xr.Variable, dims: list[Hashable], shrinkage: float | None
+) -> tuple[xr.Variable, xr.Variable, xr.Variable]:
+    def shrunk(counts: Block, toward: Array) -> tuple[Array, Array]:
+        axes = tuple(range(-len(dims), 0))
+        add_up = partial(np.sum, axis=axes, keepdims=True)
+        estimate, weight = shrunk_frequencies(_dense_counts(counts), toward, shrinkage, add_up)
+        return estimate, weight.squeeze(axes)
+
+    target = target.compute() * xr.Variable(dims, np.ones(values.shape[-len(dims) :]))
+    estimate, weight = xr.apply_ufunc(
+        shrunk,
+        values.chunk({name: -1 if name in dims else "auto" for name in values.dims}) if values.chunks else values,
+        target,
+        input_core_dims=[dims, dims],
+        output_core_dims=[dims, []],
+        dask="parallelized",
+        output_dtypes=[np.float64] * 2,
     )
-    estimate, weight = shrunk_frequencies(checked_counts(cells), toward, shrinkage)
-    return estimate.reshape(counts.shape), weight
+    return estimate, weight, target
+
+
+def _block_by_block(
+    values: xr.Variable, target: xr.Variable, dims: list[Hashable], shrinkage: float | None
+) -> tuple[xr.Variable, xr.Variable, xr.Variable]:
+    """The sums are made now. Left lazy, they would make Dask keep every block until they are known."""
+    axes, kept = tuple(range(-len(dims), 0)), values.dims[: -len(dims)]
+
+    def add_up(terms: Any) -> Array:
+        return np.asarray(compute(terms.sum(axes, keepdims=True), "Counting"))
+
+    counts = values.data.map_blocks(_dense_counts, meta=np.empty((0,) * values.ndim))
+    target = target.chunk({name: values.chunksizes[name] for name in target.dims})
+    toward = da.broadcast_to(target.set_dims(values.dims).data, counts.shape, counts.chunks)  # type: ignore[no-untyped-call]
+    estimate, weight = shrunk_frequencies(counts, toward, shrinkage, add_up)
+    cells = xr.Variable(dims, da.ones(values.shape[len(kept) :], chunks=counts.chunks[len(kept) :]))
+    return xr.Variable(values.dims, estimate), xr.Variable(kept, weight.squeeze(axes)), target * cells
+
+
+def _dense_counts(block: Block) -> Array:
+    return checked_counts(np.asarray(block, np.float64))
 
 
 def _entropies(rows: Any, method: str, shrinkage: float | None) -> Deferred[Array]:

@@ -1,14 +1,15 @@
 """The array type, and ways to cut, group and add up arrays."""
 
 import operator
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from functools import reduce
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
 Array: TypeAlias = NDArray[Any]
+Fields = TypeVar("Fields", bound=tuple[Any, ...])
 
 _CACHED_VALUES = 2**17
 
@@ -40,3 +41,8 @@ def places_in(items: Array, wanted: Array) -> Array:
 def total(parts: Iterable[Array]) -> Array:
     """The sum, in the order given. It is made in the first part, to spare the memory of another."""
     return reduce(operator.iadd, parts)
+
+
+def joined(parts: Sequence[Fields]) -> Fields:
+    """Named tuples of arrays as one, along each field's last axis."""
+    return type(parts[0])(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))

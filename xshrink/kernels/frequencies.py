@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -20,6 +21,7 @@ ENTROPY_METHODS = (
     "schurmann_grassberger",
     "minimax",
 )
+_ALONG_LAST = partial(np.sum, axis=-1, keepdims=True)
 
 
 def checked_counts(counts: Array) -> Array:
@@ -31,17 +33,17 @@ def checked_counts(counts: Array) -> Array:
 
 
 def shrunk_frequencies(
-    counts: Array, target: Array | None = None, shrinkage: float | None = None
+    counts: Array, target: Any = None, shrinkage: float | None = None, add_up: Callable[[Array], Array] = _ALONG_LAST
 ) -> tuple[Array, Array]:
     """Frequencies pulled toward a target, by default the uniform one, and their intensity.
 
-    Without any count they are the target (Hausser and Strimmer 2009).
+    Without any count they are the target (Hausser and Strimmer 2009). ``add_up`` sums over the cells and keeps their
+    axes, as the intensity does. All else goes cell by cell, so any array that acts like NumPy's will do.
     """
-    total, toward = counts.sum(axis=-1, keepdims=True), 1 / counts.shape[-1] if target is None else target
-    observed = np.where(total == 0, toward, _share(counts, total))
-    squares, distance = (np.vecdot(part, part)[..., None] for part in (observed, observed - toward))
-    weight = _intensity(total, squares, distance, shrinkage)
-    return blend(observed, toward, weight), weight[..., 0]
+    total, toward = add_up(counts), 1 / counts.shape[-1] if target is None else target
+    observed = np.where(total == 0, toward, counts / np.where(total > 0, total, np.nan))
+    weight = _intensity(total, add_up(observed**2), add_up((observed - toward) ** 2), shrinkage)
+    return blend(observed, toward, weight), weight
 
 
 def block_entropy(block: Block, method: str, shrinkage: float | None) -> Array:

@@ -134,7 +134,7 @@ class Projection:
 
 
 def fit_block(block: Block, model: Model, overall: Moments, rare: Array) -> list[Fit]:
-    """Fit whole genes, dense or sparse, given their moments over all samples in use and which are mostly 0 there."""
+    """Fit whole genes, dense or sparse, given their moments over all samples in use and which are rare there."""
     block = sliceable_by_row(block)
     sizes, used = model.sizes, np.flatnonzero(model.cells >= 0)
 
@@ -154,10 +154,6 @@ def fit_cells(moments: Moments, model: Model, overall: Moments, rare: Array) -> 
     """Fit genes from their moments within the model's cells."""
     tile = slice(None), *_by_gene(moments)
     return [_fit_tiles(model.projection(side), side, iter([tile]), overall, rare) for side in range(model.n_sides)]
-
-
-def join_fits(parts: Sequence[Fit]) -> Fit:
-    return Fit(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
 
 
 def residual_sums(

@@ -1,6 +1,5 @@
 """Centred moments of each gene within groups of samples, from one read of a dense or sparse block."""
 
-from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -63,11 +62,6 @@ def merge_moments(a: Moments, b: Moments) -> Moments:
     out = np.empty((len(a), fields[0].size))
     _merge(flat[: len(a)], flat[len(a) :], out)
     return Moments(*out.reshape(len(a), *fields[0].shape))
-
-
-def join_moments(parts: Sequence[Moments]) -> Moments:
-    """The moments of consecutive blocks of genes, as one."""
-    return Moments(*(np.concatenate(field, axis=-1) for field in zip(*parts, strict=True)))
 
 
 def split_groups(moments: Moments) -> list[Moments]:

@@ -66,18 +66,10 @@ def along_stored(block: Block, values: Array, axis: int) -> Array:
 def count_marked(block: Block, marked: Array) -> Array:
     """How many of each row's ``stored_values`` are marked."""
     if not isinstance(block, SparseBlock):
-        return np.asarray(marked.sum(axis=1))
+        return np.asarray(marked.sum(axis=1, dtype=np.uint32), np.int64)  # twice as fast as a sum in 64 bits
     if is_column_major(block):
         return np.bincount(block.matrix.indices[marked], minlength=len(block))
     return np.array([np.count_nonzero(marked[a:b]) for a, b in pairwise(block.matrix.indptr.tolist())], int)
-
-
-def count_zeros(block: Block, columns: Array) -> Array:
-    """Each row's number of zeros in the columns that a mask marks."""
-    if not isinstance(block, SparseBlock) and block.all():
-        return np.zeros(len(block), int)
-    others = count_marked(block, (stored_values(block) != 0) & along_stored(block, columns, axis=1))
-    return np.asarray(np.count_nonzero(columns) - others)
 
 
 def some_rows(block: Block, rows: Array) -> Block:

@@ -1,49 +1,53 @@
 """What normalising and filtering need to know about a dense or sparse block."""
 
 from collections.abc import Sequence
+from functools import reduce
+from operator import or_
 from typing import NamedTuple
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array
+from xshrink.kernels.arrays import Array, joined
 from xshrink.kernels.jit import compiled, frozen
 from xshrink.kernels.log_scale import kinds_in
-from xshrink.kernels.moments import Moments, block_moments, join_moments, merge_moments
+from xshrink.kernels.moments import Moments, block_moments, merge_moments
 from xshrink.kernels.sparse import Block, SparseBlock
 from xshrink.kernels.storage import count_marked, stored_arrays, stored_values
 
 
-class GeneSurvey(NamedTuple):
-    """Each gene's number of values that are expressed, and NaN or infinite; and the ``kinds_in`` the others."""
+class Survey(NamedTuple):
+    """Each gene's number of values that are expressed, and NaN or infinite; and of the others, kinds and totals."""
 
     expressed: Array
     missing: Array
     kinds: int
+    totals: Array  # for each sample
     moments: Moments | None
 
 
-def survey_block(block: Block, floors: Array | None = None, with_moments: bool = False) -> tuple[GeneSurvey, Array]:
-    """The genes' survey, and each sample's total. A value is expressed if it reaches its sample's floor."""
+def survey_block(block: Block, floors: Array | None = None, with_moments: bool = False) -> Survey:
+    """A value is expressed if it reaches its sample's floor."""
     stored, none = stored_values(block), np.zeros(len(block), np.int64)
     moments = block_moments(block, np.zeros(block.shape[1], int), np.ones(block.shape[1])) if with_moments else None
     expressed, missing = none if floors is None else _count_reaching(block, floors), none
     if not np.isfinite(totals := _totals(block, stored)).all():
         missing, stored = count_marked(block, ~np.isfinite(stored)), np.nan_to_num(stored, posinf=0, neginf=0)
         totals = _totals(block, stored)
-    return GeneSurvey(expressed, missing, kinds_in(stored), moments), totals
+    return Survey(expressed, missing, kinds_in(stored), totals, moments)
 
 
-def merge_surveys(a: GeneSurvey, b: GeneSurvey) -> GeneSurvey:
-    """The same genes over two sets of samples."""
+def merge_surveys(a: Survey, b: Survey) -> Survey:
+    """The same genes over consecutive sets of samples."""
     moments = None if a.moments is None or b.moments is None else merge_moments(a.moments, b.moments)
-    return GeneSurvey(a.expressed + b.expressed, a.missing + b.missing, a.kinds | b.kinds, moments)
+    totals = np.concatenate([a.totals, b.totals])
+    return Survey(a.expressed + b.expressed, a.missing + b.missing, a.kinds | b.kinds, totals, moments)
 
 
-def join_surveys(parts: Sequence[GeneSurvey]) -> GeneSurvey:
+def join_surveys(parts: Sequence[Survey]) -> Survey:
     """Consecutive blocks of genes."""
-    expressed, missing, kinds, moments = zip(*parts, strict=True)
-    joined = None if moments[0] is None else join_moments(moments)
-    return GeneSurvey(np.concatenate(expressed), np.concatenate(missing), int(np.bitwise_or.reduce(kinds)), joined)
+    expressed, missing, kinds, totals, moments = zip(*parts, strict=True)
+    together = None if moments[0] is None else joined(moments)
+    return Survey(np.concatenate(expressed), np.concatenate(missing), reduce(or_, kinds), np.sum(totals, 0), together)
 
 
 def _count_reaching(block: Block, floors: Array) -> Array:

@@ -149,7 +149,7 @@ class _Discriminant:
         self.intensities = {
             "shrinkage": self.shrinkage,
             "variance_shrinkage": variances.shrinkage,
-            "frequency_shrinkage": float(frequency_shrinkage),
+            "frequency_shrinkage": frequency_shrinkage.item(),
         }
 
     def ranking(self) -> tuple[Array, Array]:

@@ -1,5 +1,6 @@
-"""What the preparing steps share: library sizes, and results laid out as their input was."""
+"""What the preparing steps share: a survey of the values, library sizes, and results laid out as their input was."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,10 +8,10 @@ import pandas as pd
 import xarray as xr
 
 from xshrink import labels
-from xshrink.blocks.survey import survey
+from xshrink.blocks.reduce import summarise
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.log_scale import NEGATIVE
-from xshrink.kernels.survey import GeneSurvey
+from xshrink.kernels.survey import Survey, join_surveys, merge_surveys, survey_block
 
 LIBRARY_SIZE = "library_size"
 
@@ -21,10 +22,17 @@ def like(x: xr.DataArray, values: Any, genes: pd.DataFrame, samples: pd.DataFram
     return result if x.dims[0] in labels.DIM_NAMES["gene"] else result.transpose()
 
 
-def refuse_negative(data: labels.Expression, found: GeneSurvey, step: str) -> None:
+def survey(values: Any, floors: Array | None = None, with_moments: bool = False) -> Survey:
+    """One read; see ``survey_block``."""
+    summary, per_sample = partial(survey_block, with_moments=with_moments), [] if floors is None else [floors]
+    found = summarise(values, summary, merge_surveys, join_surveys, per_sample=per_sample, keeps_sparse=True)
+    return found.get("Reading counts")
+
+
+def refuse_negative(data: labels.Expression, found: Survey, step: str) -> None:
     """Naming the genes costs a read."""
     if found.kinds & NEGATIVE:
-        found, _ = survey(data.values, floors=np.zeros(data.n_samples))
+        found = survey(data.values, floors=np.zeros(data.n_samples))
         genes = data.genes.index[found.expressed + found.missing < data.n_samples]
         raise ValueError(
             f"{step} needs counts, but {len(genes):,} gene(s) have negative values: {labels.examples(genes)}. "

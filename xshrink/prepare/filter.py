@@ -10,13 +10,12 @@ import xarray as xr
 
 from xshrink import labels
 from xshrink.blocks.mapping import take_rows
-from xshrink.blocks.survey import survey
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.log_scale import NEGATIVE
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.moments import Moments
 from xshrink.kernels.selection import Pairs, strongest
-from xshrink.prepare.common import LIBRARY_SIZE, library_sizes, like, refuse_negative
+from xshrink.prepare.common import LIBRARY_SIZE, library_sizes, like, refuse_negative, survey
 
 _TREND_BINS, _GENES_IN_BIN = 25, 10
 
@@ -76,7 +75,7 @@ def filter_genes(
         raise ValueError("Say which genes to keep, as in filter_genes(x, min_cpm=1, min_samples=3) or top=2000.")
     needed = _samples_needed(min_samples, data.n_samples) if by_expression else 0
     floors = _floors(data, min_expression, min_cpm) if by_expression else None
-    found, totals = survey(data.values, floors, with_moments=top is not None)
+    found = survey(data.values, floors, with_moments=top is not None)
 
     expressed = found.expressed >= needed
     complete = found.missing / data.n_samples <= (1 if max_missing is None else max_missing)
@@ -90,7 +89,7 @@ def filter_genes(
         kept = kept[_most_variable(data.genes.index[kept], moments, top, adjust_for_mean)]
     samples = data.samples
     if LIBRARY_SIZE not in samples and not found.kinds & NEGATIVE:
-        samples = samples.assign(**{LIBRARY_SIZE: totals})
+        samples = samples.assign(**{LIBRARY_SIZE: found.totals})
     return like(x, take_rows(data.values, kept), data.genes.iloc[kept], samples)
 
 
@@ -115,9 +114,9 @@ def _floors(data: labels.Expression, min_expression: Any, min_cpm: float | None)
     if min_cpm is None:
         return np.broadcast_to(floor, data.n_samples)
     labels.check_positive("min_cpm", min_cpm)
-    found, totals = survey(data.values)
+    found = survey(data.values)
     refuse_negative(data, found, "min_cpm")
-    sizes = library_sizes(data.samples, totals)
+    sizes = library_sizes(data.samples, found.totals)
     return np.where(sizes > 0, np.maximum(floor, min_cpm * sizes / 1e6 * (1 - TIE)), np.inf)
 
 

@@ -10,14 +10,13 @@ import xarray as xr
 from xshrink import labels
 from xshrink.blocks.mapping import each_row, map_values
 from xshrink.blocks.staging import in_rows
-from xshrink.blocks.survey import survey
 from xshrink.blocks.tasks import compute
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.log_scale import looks_logged
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.scaling import log_cpm_block, log_normalize_block, reference_scores, trimmed_mean_ratios
-from xshrink.kernels.survey import GeneSurvey
-from xshrink.prepare.common import LIBRARY_SIZE, library_sizes, like, refuse_negative
+from xshrink.kernels.survey import Survey
+from xshrink.prepare.common import LIBRARY_SIZE, library_sizes, like, refuse_negative, survey
 
 
 def log_cpm(x: xr.DataArray, *, tmm: bool = False, prior_count: float = 2, library_size: Any = None) -> xr.DataArray:
@@ -105,17 +104,15 @@ def log_normalize(x: xr.DataArray, *, target_sum: float | None = None, library_s
     return like(x, values, data.genes, data.samples.assign(**{LIBRARY_SIZE: sizes}))
 
 
-def _read_counts(
-    data: labels.Expression, given: Any, step: str, find_detected: bool = False
-) -> tuple[GeneSurvey, Array]:
+def _read_counts(data: labels.Expression, given: Any, step: str, find_detected: bool = False) -> tuple[Survey, Array]:
     floors = np.broadcast_to(np.finfo(float).tiny, data.n_samples) if find_detected else None
-    found, totals = survey(data.values, floors)
+    found = survey(data.values, floors)
     labels.refuse_non_finite(data.genes.index, found.missing > 0)
     refuse_negative(data, found, step)
     if looks_logged(found.kinds, data.n_genes):
         message = f"{step} needs counts, but these values are small fractions, as on a log scale. If so, leave it out."
         warnings.warn(message, stacklevel=3)
-    return found, library_sizes(data.samples, totals, given)
+    return found, library_sizes(data.samples, found.totals, given)
 
 
 def _tmm_factors(data: labels.Expression, sizes: Array, detected: Array) -> Array:
