@@ -8,7 +8,9 @@ from xshrink.kernels.arrays import Array
 from xshrink.kernels.jit import compiled, floating, frozen
 from xshrink.kernels.measure import TIE
 from xshrink.kernels.sparse import Block, SparseBlock
-from xshrink.kernels.storage import count_marked, stored_arrays
+from xshrink.kernels.storage import is_column_major, stored_arrays
+
+_Running = tuple[float, float, float, float]  # the lowest so far, where its ties end, and the two counts
 
 
 class Ties(NamedTuple):
@@ -21,15 +23,16 @@ class Ties(NamedTuple):
 
 def block_ties(block: Block, used: Array) -> Ties:
     """Among the samples that a mask marks."""
-    if isinstance(block, SparseBlock):
-        lowest, (at_lowest, nonzero) = np.full(len(block), np.inf), np.zeros((2, len(block)), np.int64)
-        _visit_nonzero(*stored_arrays(block), frozen(used), lowest, at_lowest, nonzero)
-        zeros = np.count_nonzero(used) - nonzero
-        return merge_ties(Ties(lowest, at_lowest, 0 * zeros), Ties(np.where(zeros > 0, 0, np.inf), zeros, zeros))
-    values = floating(block if used.all() else block[:, used])
-    lowest = np.fmin.reduce(values, axis=1, initial=np.inf).astype(np.float64)
-    zeros = np.zeros(len(block), np.int64) if values.all() else count_marked(values, values == 0)
-    return Ties(lowest, count_marked(values, values <= _tied_up_to(lowest).astype(values.dtype)[:, None]), zeros)
+    found = np.tile([np.inf, -np.inf, 0, 0], (len(block), 1))
+    if not isinstance(block, SparseBlock):
+        by_gene = not is_column_major(block)
+        _meet_dense(frozen(floating(block if by_gene else block.T)), by_gene, frozen(used), found)
+        return Ties(found[:, 0], found[:, 2], found[:, 3])
+    stored = np.zeros(len(block))
+    _meet_stored(*stored_arrays(block), frozen(used), found, stored)
+    implied = np.count_nonzero(used) - stored
+    zeros = Ties(np.where(implied > 0, 0, np.inf), implied, implied)
+    return merge_ties(Ties(found[:, 0], found[:, 2], found[:, 3]), zeros)
 
 
 def merge_ties(a: Ties, b: Ties) -> Ties:
@@ -46,26 +49,41 @@ def _tied_up_to(value: Any) -> Any:
 
 
 @compiled
-def _visit_nonzero(
-    data: Array,
-    indices: Array,
-    starts: Array,
-    by_gene: bool,
-    used: Array,
-    lowest: Array,
-    at_lowest: Array,
-    nonzero: Array,
+def _meet(lowest: float, limit: float, at_lowest: float, zeros: float, value: float) -> _Running:
+    if value < lowest:
+        limit = _tied_up_to(value)
+        lowest, at_lowest = value, at_lowest * (lowest <= limit)
+    return lowest, limit, at_lowest + (value <= limit), zeros + (value == 0)
+
+
+@compiled
+def _meet_at(found: Array, gene: int, value: float) -> None:
+    running = _meet(found[gene, 0], found[gene, 1], found[gene, 2], found[gene, 3], np.float64(value))
+    found[gene, 0], found[gene, 1], found[gene, 2], found[gene, 3] = running
+
+
+@compiled
+def _meet_dense(lines: Array, by_gene: bool, used: Array, found: Array) -> None:
+    for line in range(len(lines)):
+        if by_gene:
+            running = np.inf, -np.inf, 0.0, 0.0
+            for sample in range(len(used)):
+                if used[sample]:
+                    running = _meet(*running, np.float64(lines[line, sample]))
+            found[line] = running
+        elif used[line]:
+            for gene in range(len(found)):
+                _meet_at(found, gene, lines[line, gene])
+
+
+@compiled
+def _meet_stored(
+    data: Array, indices: Array, starts: Array, by_gene: bool, used: Array, found: Array, stored: Array
 ) -> None:
-    limits = lowest.copy()
     for line in range(len(starts) - 1):
         for k in range(np.uint64(starts[line]), np.uint64(starts[line + 1])):
-            own, other, value = np.uint64(line), np.uint64(indices[k]), np.float64(data[k])
+            own, other = np.uint64(line), np.uint64(indices[k])
             gene, sample = (own, other) if by_gene else (other, own)
-            if used[sample] and value != 0:
-                nonzero[gene] += 1
-                if value <= limits[gene]:
-                    if value < lowest[gene]:
-                        limits[gene] = _tied_up_to(value)
-                        at_lowest[gene] *= lowest[gene] <= limits[gene]
-                        lowest[gene] = value
-                    at_lowest[gene] += 1
+            if used[sample]:
+                stored[gene] += 1
+                _meet_at(found, gene, data[k])
