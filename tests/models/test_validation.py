@@ -1,6 +1,7 @@
 import numpy as np
 import pytest
 import xarray as xr
+from sklearn.base import clone
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, ShuffleSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -8,7 +9,7 @@ from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
 
 import xshrink as xs
-from tests.support import assert_close, labelled
+from tests.support import as_sparse, assert_close, labelled
 
 ALL = [xs.ShrinkageLDA(), xs.NearestShrunkenCentroids(), xs.RegularizedLDA(), xs.ShrinkageKMeans()]
 
@@ -70,6 +71,32 @@ def test_each_sample_is_predicted_by_a_model_tuned_without_it():
     xr.testing.assert_allclose(again.sortby(["sample", "gene"]), result)
     frame = xs.cross_validate(model, x.T.to_pandas()[::-1], x["group"].values[::-1], cv=5)
     assert_close(frame["probability"].sel(sample=x["sample"].values), result["probability"])
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        xs.ShrinkageLDA(),
+        xs.ShrinkageLDA(n_genes=[3, 20], cv=3, scoring="f1_macro"),
+        xs.ShrinkageLDA(diagonal=True, n_genes="cv", cv=3),
+        xs.NearestShrunkenCentroids(cv=KFold(3), scoring="balanced_accuracy"),
+        xs.RegularizedLDA([0.2, 0.8], cv=3),
+    ],
+    ids=repr,
+)
+@pytest.mark.parametrize("n_genes", [12, 80])
+def test_every_fold_equals_a_fit_on_a_copy_of_its_training_set(model, n_genes):
+    x = xs.simulate(n_genes, 36, n_groups=3).compute()
+    x["group"][5] = "Ab"  # sorts between the others, and is missing from one training set
+    for data, memory in (x, None), (as_sparse(x, "csc"), None), (x.chunk(gene=30, sample=20), "60kB"):
+        with xs.set_options(memory=memory):
+            result = xs.cross_validate(model, data, "group", cv=3)
+        for fold in range(3):
+            held = (result["fold"] == fold).values
+            fitted = clone(model).fit(x[:, ~held], "group")
+            wanted = fitted.predict_proba(x[:, held]).reindex(group=result["group"], fill_value=0)
+            assert_close(result["probability"][held], wanted, 1e-8)
+            assert result["predicted"][held].values.tolist() == fitted.predict(x[:, held]).values.tolist()
 
 
 def patients():

@@ -25,7 +25,7 @@ Refuse = Callable[[Array], None]
 
 
 class FoldMoments:
-    """The classes of all samples, and of each fold's training set.
+    """The classes of all samples, and of each fold's training set. Class -1 is left out.
 
     It reads the data once, or once for each batch of folds if their moments together would exceed the budget.
     """
@@ -37,7 +37,7 @@ class FoldMoments:
         self._batches = list(spans(self._folds.max() + 1, max(1, _batch_bytes() // fold_bytes - 1)))
         self._first = self._read(self._batches[0])
         whole = reduce(merge_moments, self._first)
-        refuse(~np.isfinite(whole.m2.sum(axis=0)) | (whole.weight.sum(axis=0) < len(classes) - 0.5))
+        refuse(~np.isfinite(whole.m2.sum(axis=0)) | (whole.weight.sum(axis=0) < np.count_nonzero(classes >= 0) - 0.5))
         self.whole = Classes.of(whole)
 
     def training_sets(self) -> Iterator[Classes]:
@@ -54,8 +54,9 @@ class FoldMoments:
         """The moments of each fold of a batch, then of all other folds together, if there are any."""
         inside = (self._folds >= batch.start) & (self._folds < batch.stop)
         slots = np.where(inside, self._folds, batch.stop) - batch.start
-        count = (int(slots.max()) + 1) * self._n_classes
-        moments = gene_moments(self._values, slots * self._n_classes + self._classes, count).get("Reading")
+        groups = np.where(self._classes >= 0, slots * self._n_classes + self._classes, -1)
+        count = (int(groups.max()) // self._n_classes + 1) * self._n_classes
+        moments = gene_moments(self._values, groups, count).get("Reading")
         return [Moments(*(field[span] for field in moments)) for span in spans(count, self._n_classes)]
 
 
@@ -68,7 +69,7 @@ class Tally(NamedTuple):
 
 
 def held_out(values: Any, classes: Array, folds: Array, paths: Iterable[Path], keep_scores: bool) -> Tally:
-    """Score each fold's samples by the path that was fitted without them."""
+    """Score each fold's samples by the path that was fitted without them. Fold -1 is not scored."""
     tallies, first = [], 0
     for batch in _batched(paths):
         slots = np.where((folds >= first) & (folds < first + len(batch)), folds - first, -1)

@@ -60,7 +60,8 @@ class LinearClassifier(ClassifierMixin, Model, ABC):  # type: ignore[misc]
         """Check the parameters, and say whether they leave a choice to cross-validation."""
 
     @abstractmethod
-    def _search(self, data: labels.Expression, classes: Array, whole: Classes) -> Search: ...
+    def _search(self, data: labels.Expression, classes: Array, whole: Classes) -> Search:
+        """The candidates, from the samples whose class is not -1."""
 
     def fit(self, x: Any, y: Any = None, groups: Any = None) -> Self:
         """Learn the classes, choosing any unset tuning values by cross-validation. This computes.
@@ -75,34 +76,44 @@ class LinearClassifier(ClassifierMixin, Model, ABC):  # type: ignore[misc]
         groups
             Given like ``y``. Samples of one group, such as a patient, stay in one fold.
         """
-        tuned = self._is_tuned()
-        get_scorer(self.scoring)
-        data = self._training_data(x)
+        data = self._checked_data(x)
         names, classes = class_codes(x, data.samples, y)
         units = None if groups is None else sample_values(x, data.samples, groups, "groups")
-        folds = assign_folds(self.cv, data.samples, classes, units, self.random_state) if tuned else None
-        refuse = partial(labels.refuse_non_finite, data.genes.index)
-        moments = FoldMoments(data.values, classes, folds, refuse)
-        whole = moments.whole
-        search, point, curve = self._search(data, classes, whole), 0, {}
-        if folds is not None:
-            paths = (search.path(folds != fold, summary) for fold, summary in enumerate(moments.training_sets()))
-            scoring = self.scoring or "accuracy"
-            tally = held_out(data.values, classes, folds, paths, keep_scores=scoring not in TALLIED)
-            table = error_curve(search.grid, tally, names, classes, scoring)
-            point = int(table["chosen"].argmax())
-            curve = {f"{_CURVE}{name}": ("cv_point", column.to_numpy()) for name, column in table.items()}
-        (centre, coefficients, intercept), importance, own = search.fitted(point)
+        (centre, coefficients, intercept), importance, own = self._learn(data, names, classes, units)
         variables = {
             "coef": (("group", "gene"), coefficients.T),
             "intercept": ("group", intercept - centre @ coefficients),
             "center": ("gene", centre),
             "centered_intercept": ("group", intercept),
-            "means": (("group", "gene"), whole.means.T),
             "importance": ("gene", importance),
             "selected": ("gene", coefficients.any(axis=1)),
         }
-        return self._keep(labels.dataset(variables | own | curve, data.genes, group=names), x)
+        return self._keep(labels.dataset(variables | own, data.genes, group=names), x)
+
+    def _checked_data(self, x: Any) -> labels.Expression:
+        """The training data, once the parameters have been checked."""
+        self._is_tuned()
+        get_scorer(self.scoring)
+        return self._training_data(x)
+
+    def _learn(self, data: labels.Expression, names: Array, classes: Array, units: Array | None) -> Fitted:
+        """Samples of class -1 are left out, which spares a copy of the others."""
+        used, folds = classes >= 0, None
+        if self._is_tuned():
+            folds, own_units = np.full(len(classes), -1), None if units is None else units[used]
+            folds[used] = assign_folds(self.cv, data.samples[[]][used], classes[used], own_units, self.random_state)
+        moments = FoldMoments(data.values, classes, folds, partial(labels.refuse_non_finite, data.genes.index))
+        search, point, curve = self._search(data, classes, moments.whole), 0, {}
+        if folds is not None:
+            summaries = enumerate(moments.training_sets())
+            paths = (search.path(used & (folds != fold), summary) for fold, summary in summaries)
+            scoring = self.scoring or "accuracy"
+            tally = held_out(data.values, classes, folds, paths, keep_scores=scoring not in TALLIED)
+            table = error_curve(search.grid, tally, names, classes, scoring)
+            point = int(table["chosen"].argmax())
+            curve = {f"{_CURVE}{name}": ("cv_point", column.to_numpy()) for name, column in table.items()}
+        rule, importance, own = search.fitted(point)
+        return Fitted(rule, importance, {"means": (("group", "gene"), moments.whole.means.T)} | own | curve)
 
     @property
     def classes_(self) -> Array:

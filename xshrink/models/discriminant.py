@@ -109,7 +109,7 @@ class ShrinkageLDA(LinearClassifier):
         rank = labels.label_rank(data.genes.index)
 
         def path(train: Array, summary: Classes) -> Path:
-            fold = _Discriminant(self, data.with_samples(train), classes[train], summary)
+            fold = _Discriminant(self, data, np.where(train, classes, -1), summary)
             order = ranked(fold.ranking()[1], rank)
             return listed_path([fold.on_genes(order[:count])[0] for count in counts])
 
@@ -124,7 +124,7 @@ class ShrinkageLDA(LinearClassifier):
 
 
 class _Discriminant:
-    """The shrunken estimates of one training set."""
+    """The shrunken estimates of one training set: the samples whose class is not -1."""
 
     def __init__(self, model: ShrinkageLDA, data: labels.Expression, classes: Array, summary: Classes) -> None:
         self.model, self.data, self.classes, self.summary = model, data, classes, summary
@@ -142,8 +142,9 @@ class _Discriminant:
         self.shrinkage = 1.0 if model.diagonal else model.shrinkage
         self.correlation: Correlation | None = None
         if self.shrinkage != 1:
+            self.data, self.classes = data.with_samples(classes >= 0), classes[classes >= 0]
             refuse = partial(labels.refuse_non_finite, data.genes.index)
-            self.correlation = fit_correlation(data.values, class_design(classes), refuse)
+            self.correlation = fit_correlation(self.data.values, class_design(self.classes), refuse)
             if self.shrinkage is None:
                 self.shrinkage = max(self.correlation.intensity(1 - 1 / n), LEAST_SHRINKAGE)
         self.intensities = {
@@ -160,9 +161,10 @@ class _Discriminant:
 
     def on_genes(self, positions: Array) -> tuple[Rule, dict[str, Any]]:
         """The rule and the intensities of a fit that sees only these genes."""
-        positions, part = np.sort(positions), self
-        if len(positions) < self.data.n_genes:
-            data = labels.Expression(self.data.values[positions], self.data.genes.iloc[positions], self.data.samples)
+        positions, part, data = np.sort(positions), self, self.data
+        if len(positions) < len(self.centre):
+            if self.correlation is not None:  # nothing else reads the data
+                data = labels.Expression(data.values[positions], data.genes.iloc[positions], data.samples)
             part = _Discriminant(self.model, data, self.classes, self.summary.of_genes(positions))
         coefficients = np.zeros(self.offsets.shape)
         coefficients[positions] = part.scale * part._decorrelated(-1)

@@ -83,12 +83,13 @@ class RegularizedLDA(LinearClassifier):
     def _search(self, data: labels.Expression, classes: Array, whole: Classes) -> Search:
         given_alphas, given_deltas = grid_of("alpha", self.alpha), grid_of("delta", self.delta)
         alphas = np.linspace(0, 0.99, _STEPS) if given_alphas is None else given_alphas
-        scatter_of = scatters(data.values, classes)
+        used = classes >= 0
+        scatter_of = scatters(data.with_samples(used).values, classes[used])
 
         def solve(train: Array, summary: Classes) -> _Solutions:
-            return _Solutions(scatter_of(train, summary), summary, alphas, self.target)
+            return _Solutions(scatter_of(train[used], summary), summary, alphas, self.target)
 
-        solutions = solve(np.ones(len(classes), bool), whole)
+        solutions = solve(used, whole)
         importance = np.abs(solutions.weights).max(axis=2).T
         if given_deltas is None:
             deltas = np.linspace(0, importance.max(axis=1), _STEPS, endpoint=False, axis=1)

@@ -35,9 +35,9 @@ def grid_of(name: str, value: Any, below: float = np.inf) -> Array | None:
 
 def error_curve(grid: pd.DataFrame, tally: Tally, names: Array, classes: Array, scoring: Any) -> pd.DataFrame:
     """The grid with its held-out results, and the point ``chosen``: the best score, then the fewest genes."""
-    error = tally.wrong.sum(axis=0) / len(classes)
-    balanced = (tally.wrong / np.bincount(classes)[:, None]).mean(axis=0)
-    loss = tally.loss / len(classes)
+    sizes = np.bincount(classes[classes >= 0])
+    error, loss = tally.wrong.sum(axis=0) / sizes.sum(), tally.loss / sizes.sum()
+    balanced = (tally.wrong / sizes[:, None]).mean(axis=0)
     if scoring in TALLIED:
         score = (1 - error, 1 - balanced, -loss)[TALLIED.index(scoring)]
     else:
@@ -48,7 +48,7 @@ def error_curve(grid: pd.DataFrame, tally: Tally, names: Array, classes: Array, 
     chosen = best[np.lexsort((loss[best].round(9), grid["n_genes"].to_numpy()[best]))[0]]
     results = {
         "error": error,
-        "standard_error": np.sqrt(error * (1 - error) / len(classes)),
+        "standard_error": np.sqrt(error * (1 - error) / sizes.sum()),
         "balanced_error": balanced,
         "log_loss": loss,
         "score": score,

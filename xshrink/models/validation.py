@@ -1,10 +1,12 @@
 """An honest estimate of a classifier's accuracy."""
 
-from typing import Any
+from collections.abc import Iterator
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
+import scipy.special
 import xarray as xr
 from dask.utils import format_bytes
 from sklearn.base import clone, is_classifier
@@ -13,9 +15,11 @@ from sklearn.utils.validation import has_fit_parameter
 
 from xshrink import labels
 from xshrink.blocks.arrays import is_lazy
+from xshrink.blocks.folds import held_out
 from xshrink.blocks.plan import current_plan
 from xshrink.blocks.progress import progress_bar
 from xshrink.kernels.arrays import Array
+from xshrink.kernels.classes import Path, Rule, listed_path
 from xshrink.kernels.linear import first_best
 from xshrink.models.base import plain_samples
 from xshrink.models.classifier import LinearClassifier
@@ -58,66 +62,92 @@ def cross_validate(
     """
     if isinstance(model, type) or not (hasattr(model, "__sklearn_tags__") and is_classifier(model)):
         raise ValueError(f"model must be a classifier, such as xs.NearestShrunkenCentroids(); got {model!r}.")
-    rows, samples = _by_sample(x, keep_labels=isinstance(model, LinearClassifier))
-    names, classes = class_codes(x, samples, y)
-    units = None if groups is None else sample_values(x, samples, groups, "groups")
-    folds = assign_folds(cv, samples, classes, units, random_state)
-    observed, predicted = names[classes], names[classes].copy()
-    probability, selected = np.zeros((len(classes), len(names))), []
-    with progress_bar("Folds", folds.max() + 1) as bar:
-        for fold in range(folds.max() + 1):
-            train, test = folds != fold, folds == fold
-            if len(left := np.unique(observed[train])) < 2:
-                raise ValueError(
-                    f"Without fold {fold}, only the class {labels.examples(left)} is left to train on. At least two "
-                    "classes need samples in more than one fold, and so in more than one group."
-                )
-            options = {} if units is None else dict.fromkeys(_group_keywords(model), units[train])
-            fitted, unseen = clone(model).fit(_take(rows, train), observed[train], **options), _take(rows, test)
-            if hasattr(fitted, "predict_proba"):
-                probability[np.ix_(test, np.searchsorted(names, fitted.classes_))] = fitted.predict_proba(unseen)
-            if isinstance(fitted, LinearClassifier):  # its probabilities spare a second read
-                predicted[test] = names[first_best(probability[test])]
-                selected.append(fitted.result_["selected"])
-            else:
-                predicted[test] = fitted.predict(unseen)
-            bar.update()
-    right = predicted == observed
+    own = isinstance(model, LinearClassifier) and type(model).__module__.startswith("xshrink.")
+    data: Any = clone(model)._checked_data(x) if own else _as_rows(x)
+    names, classes = class_codes(x, data.samples, y)
+    units = None if groups is None else sample_values(x, data.samples, groups, "groups")
+    folds = assign_folds(cv, data.samples, classes, units, random_state)
+    predicted, extra = (_own_predictions if own else _other_predictions)(model, data, names, classes, units, folds)
+    right = predicted == names[classes]
     variables: dict[str, Any] = {
-        "observed": ("sample", observed),
+        "observed": ("sample", names[classes]),
         "predicted": ("sample", predicted),
         "fold": ("sample", folds),
         "accuracy": right.mean(),
         "balanced_accuracy": (np.bincount(classes, right) / np.bincount(classes)).mean(),
     }
-    if hasattr(fitted, "predict_proba"):
-        variables["probability"] = (("sample", "group"), probability)
-    if not selected:
-        return labels.dataset(variables, samples, group=names)
-    genes = labels.expression(x).genes if isinstance(x, xr.DataArray) else labels.annotations(selected[0], "gene")
-    variables["selection_frequency"] = ("gene", np.mean([mask.values for mask in selected], axis=0))
-    return labels.dataset(variables, samples, genes, group=names)
+    return labels.dataset(variables | extra, data.samples, *([data.genes] if own else []), group=names)
 
 
-def _by_sample(x: Any, keep_labels: bool) -> tuple[Any, pd.DataFrame]:
-    """The data, checked or with samples in rows, and the samples' table."""
-    if isinstance(x, xr.DataArray | xr.Dataset):
-        data = labels.expression(x)
-        if keep_labels:  # only the ids, since each fold would copy the annotations twice
-            return labels.Expression(data.ready().values, data.genes[[]], data.samples[[]]), data.samples
-        if is_lazy(data.values) and data.values.nbytes > (budget := current_plan().budget):
-            raise MemoryError(
-                f"A model from outside xshrink needs the data whole: {format_bytes(data.values.nbytes)}, and the "
-                f"memory budget is {format_bytes(budget)}. Use one of xshrink's classifiers, which read in blocks, "
-                "or raise the budget with set_options(memory=...)."
-            )
-        return np.asarray(data.values).T, data.samples
-    rows = x.tocsr() if scipy.sparse.issparse(x) else x if hasattr(x, "shape") else np.asarray(x)
-    return rows, plain_samples(x, rows.shape[0])
+class _Rows(NamedTuple):
+    """The input of a model from outside xshrink."""
+
+    values: Any  # samples x genes
+    samples: pd.DataFrame
 
 
-def _take(rows: Any, chosen: Array) -> Any:
-    return rows.with_samples(chosen).to_xarray() if isinstance(rows, labels.Expression) else rows[chosen]
+def _as_rows(x: Any) -> _Rows:
+    if not isinstance(x, xr.DataArray | xr.Dataset):
+        rows = x.tocsr() if scipy.sparse.issparse(x) else x if hasattr(x, "shape") else np.asarray(x)
+        return _Rows(rows, plain_samples(x, rows.shape[0]))
+    data = labels.expression(x)
+    if is_lazy(data.values) and data.values.nbytes > (budget := current_plan().budget):
+        raise MemoryError(
+            f"A model from outside xshrink needs the data whole: {format_bytes(data.values.nbytes)}, and the "
+            f"memory budget is {format_bytes(budget)}. Use one of xshrink's classifiers, which read in blocks, "
+            "or raise the budget with set_options(memory=...)."
+        )
+    return _Rows(np.asarray(data.values).T, data.samples)
+
+
+def _training_sets(names: Array, classes: Array, folds: Array) -> Iterator[Array]:
+    """A mask for each fold, with progress."""
+    with progress_bar("Folds", folds.max() + 1) as bar:
+        for fold in range(folds.max() + 1):
+            if len(left := np.flatnonzero(np.bincount(classes[folds != fold]))) < 2:
+                raise ValueError(
+                    f"Without fold {fold}, only the class {labels.examples(names[left])} is left to train on. At least "
+                    "two classes need samples in more than one fold, and so in more than one group."
+                )
+            yield folds != fold
+            bar.update()
+
+
+def _own_predictions(
+    model: LinearClassifier, data: Any, names: Array, classes: Array, units: Array | None, folds: Array
+) -> tuple[Array, dict[str, Any]]:
+    """Each fold's rule is learned in place, and one more read scores them all."""
+    times_selected = np.zeros(data.n_genes)
+
+    def path(train: Array) -> Path:
+        codes = np.full(len(classes), -1)
+        present, codes[train] = class_codes(None, data.samples[[]][train], classes[train])
+        rule = clone(model)._learn(data, names[present], codes, units).rule
+        coefficients, intercept = np.zeros((data.n_genes, len(names))), np.full(len(names), -np.inf)
+        coefficients[:, present], intercept[present] = rule.coefficients, rule.intercept
+        times_selected[coefficients.any(axis=1)] += 1
+        return listed_path([Rule(rule.centre, coefficients, intercept)])
+
+    scores, paths = np.empty((len(classes), len(names))), map(path, _training_sets(names, classes, folds))
+    for positions, part in held_out(data.values, classes, folds, paths, keep_scores=True).kept:
+        scores[positions] = part[:, 0]
+    return names[first_best(scores)], {
+        "probability": (("sample", "group"), scipy.special.softmax(scores, axis=1)),
+        "selection_frequency": ("gene", times_selected / (folds.max() + 1)),
+    }
+
+
+def _other_predictions(
+    model: Any, data: Any, names: Array, classes: Array, units: Array | None, folds: Array
+) -> tuple[Array, dict[str, Any]]:
+    predicted, probability = names[classes], np.zeros((len(classes), len(names)))
+    for train in _training_sets(names, classes, folds):
+        options = {} if units is None else dict.fromkeys(_group_keywords(model), units[train])
+        fitted, unseen = clone(model).fit(data.values[train], names[classes[train]], **options), data.values[~train]
+        predicted[~train] = fitted.predict(unseen)
+        if hasattr(fitted, "predict_proba"):
+            probability[np.ix_(~train, np.searchsorted(names, fitted.classes_))] = fitted.predict_proba(unseen)
+    return predicted, {"probability": (("sample", "group"), probability)} if hasattr(fitted, "predict_proba") else {}
 
 
 def _group_keywords(model: Any) -> list[str]:
