@@ -25,14 +25,15 @@ def write_dataset(location: Location, identity: str, content: xr.Dataset, holds_
         name: {"name": name, "stored": names[name], "dims": v.dims, "attrs": v.attrs, "coord": name in content.coords}
         for name, v in content.variables.items()
     }
-    small = xr.Dataset()
+    coords, others = dict[str, xr.Variable](), dict[str, xr.Variable]()
     for name, variable in compute(content.drop_vars(large), "Saving").variables.items():
         renamed = xr.Variable([names[dim] for dim in variable.dims], variable.data)
         try:
             variables, entries[name]["notes"] = encode(names[name], renamed)
         except TypeError as error:
             raise TypeError(f"In {name!r}: {error}") from None
-        small = small.assign_coords(variables) if name in content.coords else small.assign(variables)
+        (coords if name in content.coords else others).update(variables)
+    small = xr.Dataset(others, coords)
     described = {"attrs": content.attrs, "variables": list(entries.values())}
     to_json(described)  # refuse what cannot be stored before the long part
     for name in large:

@@ -101,7 +101,11 @@ class SparseBlock(NDArrayOperatorsMixin):
             return np.asarray(self)[key]
         rows, columns = [*parts, slice(None), slice(None)][:2]
         outer, inner = (columns, rows) if self.matrix.format == "csc" else (rows, columns)
-        if isinstance(outer, slice) and outer.step in (None, 1) and isinstance(inner, slice) and inner == slice(None):
+        if (
+            isinstance(outer, slice)
+            and outer.step in (None, 1)
+            and _covers(inner, self.shape[self.matrix.format == "csr"])
+        ):
             return self._lines(outer)
         picked = self.matrix[rows, columns]
         if not scipy.sparse.issparse(picked):
@@ -158,6 +162,10 @@ Block = Array | SparseBlock
 def _blank(format: str, shape: tuple[int, ...]) -> Any:
     """Making one costs more than most slices do."""
     return (scipy.sparse.csc_array if format == "csc" else scipy.sparse.csr_array)(shape)
+
+
+def _covers(key: Any, length: int) -> bool:
+    return isinstance(key, slice) and key.indices(length) == (0, length, 1)
 
 
 def _densified(value: Any) -> Any:
