@@ -40,10 +40,10 @@ def merged_rows(block: Block, groups: Array, n_groups: int, average: bool) -> Bl
     """The sum or mean of each group of rows, over the values that are present; NaN where none is."""
     sizes = np.bincount(groups, minlength=n_groups)
     if not isinstance(block, SparseBlock):
-        gaps = np.isnan(block)
-        if not gaps.any():
-            sums: Array = group_sums(block, groups, n_groups)
+        sums: Array = group_sums(block, groups, n_groups)
+        if not np.isnan(sums.max(initial=0)):
             return sums / sizes[:, None] if average else sums
+        gaps = np.isnan(block)
         present = sizes[:, None] - group_sums(gaps, groups, n_groups)
         return _finished(group_sums(np.where(gaps, 0, block), groups, n_groups), present, average)
     matrix = block.matrix

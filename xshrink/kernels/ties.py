@@ -57,7 +57,7 @@ def _meet(lowest: float, limit: float, at_lowest: float, zeros: float, value: fl
 
 
 @compiled
-def _meet_at(found: Array, gene: int, value: float) -> None:
+def _meet_at(found: Array, gene: int | np.uint64, value: float) -> None:
     running = _meet(found[gene, 0], found[gene, 1], found[gene, 2], found[gene, 3], np.float64(value))
     found[gene, 0], found[gene, 1], found[gene, 2], found[gene, 3] = running
 

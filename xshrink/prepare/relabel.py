@@ -3,6 +3,7 @@
 import warnings
 from collections.abc import Mapping
 from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -137,11 +138,10 @@ def _new_ids(genes: pd.DataFrame, old: pd.Series, by: Any, strip_version: bool) 
 
 def _joined(old: pd.Index, new: pd.Index) -> Array:
     """For each row, the sorted old ids of all rows that have its new one."""
-    groups, ids = pd.factorize(new)
-    names: list[list[str]] = [[] for _ in range(len(ids))]
-    for group, name in zip(groups.tolist(), old.tolist(), strict=True):
-        names[group].append(str(name))
-    return np.take(np.array([";".join(sorted(own)) for own in names], object), np.asarray(groups))
+    groups, names = pd.factorize(new)[0], np.array(list(map(str, old.tolist())), object)
+    ordered, ends = names[np.argsort(groups, kind="stable")].tolist(), np.cumsum(np.bincount(groups)).tolist()
+    texts = [";".join(sorted(ordered[start:end])) for start, end in pairwise([0, *ends])]
+    return np.take(np.array(texts, object), np.asarray(groups))
 
 
 def _first_of_each(groups: Array, *keys: Array) -> Array:
