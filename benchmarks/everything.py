@@ -33,6 +33,7 @@ from benchmarks.jobs import COMMANDS, GIVEN, JOBS
 from tests.faults.processes import Cluster
 from xshrink.cli import app
 from xshrink.kernels.sparse import SparseBlock
+from xshrink.labels import annotations
 
 SHAPES = {"small": (100, 10), "usual": (20_000, 500), "wide": (60_000, 1_000), "tall": (2_000, 200_000)}
 WAYS = ("numpy", "zarr", "cluster")
@@ -69,8 +70,8 @@ def prepare(shape, folder, seed):
     for name, data in {"x": x.assign_coords(coords), "counts": counts}.items():
         xs.save(data, f"{folder}/{name}.zarr")
         cells = scipy.sparse.csr_matrix(data.data.T.matrix) if shape == "tall" else data.values.T.copy()
-        adata = anndata.AnnData(cells, {"g": (np.arange(n) % 2).astype(str)})
-        adata.obs_names, adata.var_names = x["sample"].values, x["gene"].values
+        obs, var = (annotations(data, dim) for dim in ("sample", "gene"))  # the peers carry the same labels
+        adata = anndata.AnnData(cells, obs.assign(g=(np.arange(n) % 2).astype(str)), var)
         adata.write_h5ad(f"{folder}/{name}.h5ad")
         if shape != "tall":
             cells.tofile(f"{folder}/{name}.bin")
