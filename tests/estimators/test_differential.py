@@ -318,7 +318,12 @@ def test_rare_genes_give_no_false_calls_with_covariates_either(size, covariate):
         assert (pooled["q_value"][10:] < 0.05).sum() > 2
 
 
-@pytest.mark.parametrize("transform", [xs.log_cpm, xs.inverse_normal])
+def scaled_samples(counts):
+    logs = xs.log_normalize(counts)
+    return (logs - logs.mean("gene")) / logs.std("gene")
+
+
+@pytest.mark.parametrize("transform", [xs.log_cpm, xs.inverse_normal, scaled_samples])
 @pytest.mark.parametrize("covariate", ["batch", "age"])
 def test_rare_genes_give_no_false_calls_once_their_zeros_have_moved(transform, covariate):
     x = transform(np.expm1(cells(10, n_genes=2000)[10:]).round())
@@ -333,6 +338,7 @@ def test_the_error_of_a_rare_gene_follows_the_sandwich_formula(covariate, gaps):
     x = cells(12, 60, 300)
     x[50:] += np.random.default_rng(0).normal(size=(10, 300)) * (1 + 3 * x["few"].values)  # uneven, but not rare
     x[10:20] *= -1
+    x[40:50] += np.random.default_rng(1).normal(0, 0.01, (10, 300))
     x[20:40] += np.linspace(-3, 3, 20)[:, None] * np.random.default_rng(0).choice([1, 1 + 3e-16], 300)
     x[20:40] = x[20:40].where(x[20:40].std("sample") > 1e-9, 0)
     if gaps:
@@ -346,7 +352,8 @@ def test_the_error_of_a_rare_gene_follows_the_sandwich_formula(covariate, gaps):
         squares = (row[known] - design[known] @ weights @ row[known]) ** 2
         pooled = weights[0] @ weights[0] * squares.sum() / (known.sum() - 3)
         rare = max((row[known] == 0).mean(), np.isclose(row[known], row[known].min()).mean()) > 0.5
-        sandwich = weights[0] ** 2 @ squares if rare else 0
+        heavy = scipy.stats.kurtosis(row[known], fisher=False) > 5 + 50 / known.sum() ** 0.5
+        sandwich = weights[0] ** 2 @ squares if rare or heavy else 0
         wanted.append(np.sqrt(max(pooled, sandwich / 1.5)))
         raised += sandwich / 1.5 > pooled
     assert raised > 3

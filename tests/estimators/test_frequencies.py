@@ -81,6 +81,13 @@ def test_distributions_beyond_the_budget_are_never_gathered(dim, along):
         xr.testing.assert_allclose(found.compute(), wanted, rtol=1e-10)
 
 
+def test_whole_distributions_keep_their_blocks_and_a_lazy_target_stays_lazy():
+    x = labelled(np.random.default_rng(0).poisson(2, (60, 9)))
+    found = xs.shrink_frequencies(x.chunk(gene=7, sample=5), dim="sample", target=(x + 1).chunk(gene=20))
+    assert [found[name].data.chunksize for name in ("estimate", "target")] == [(7, 9)] * 2
+    xr.testing.assert_allclose(found.compute(), xs.shrink_frequencies(x, dim="sample", target=x + 1))
+
+
 def note_size(sizes, key, result, *_):
     sizes.append(getattr(result, "size", 0))
 

@@ -40,8 +40,11 @@ class Cluster(ExitStack):
         address = ["--host", host, "--port", "0", "--no-dashboard", "--dashboard-address", f"{host}:0"]
         command = [*DASK, "scheduler", *address, "--scheduler-file", self.file]
         self.enter_context(process(command, self.folder / "scheduler.log"))
-        wait_until(Path(self.file).exists)  # a Client would wait for it, but a command takes it for a typing error
         self.workers = 0
+        with ExitStack() as unless_started:
+            unless_started.callback(self.close)
+            wait_until(Path(self.file).exists)  # a Client would wait for it, but a command takes it for a typing error
+            unless_started.pop_all()
 
     def add_worker(self, memory="1GB", host="127.0.0.1", prefix=()):
         """Each worker has its own working directory, so that a relative path would go wrong."""

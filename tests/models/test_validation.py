@@ -99,6 +99,22 @@ def test_every_fold_equals_a_fit_on_a_copy_of_its_training_set(model, n_genes):
             assert result["predicted"][held].values.tolist() == fitted.predict(x[:, held]).values.tolist()
 
 
+def test_a_subclass_is_fitted_by_its_own_methods():
+    class Renamed(xs.ShrinkageLDA):
+        pass
+
+    class Contrary(xs.ShrinkageLDA):
+        def predict(self, x):
+            return self.classes_[self.predict_proba(x).argmin(axis=1)]
+
+    x = xs.simulate(100, 30).compute()
+    plain, renamed, contrary = (
+        xs.cross_validate(kind(), x, "group", cv=3) for kind in (xs.ShrinkageLDA, Renamed, Contrary)
+    )
+    xr.testing.assert_identical(renamed, plain)
+    assert (contrary["predicted"] != plain["predicted"]).all()
+
+
 def patients():
     """Four near copies of each of 20 patients, whose classes mean nothing."""
     rng, patient = np.random.default_rng(0), np.arange(80) // 4

@@ -17,10 +17,10 @@ from xshrink.kernels.jit import frozen
 from xshrink.kernels.least_squares import Fit, Model, fit_block, fit_cells, residual_sums
 from xshrink.kernels.log_scale import holds_counts
 from xshrink.kernels.moments import Moments, block_moments, merge_moments, moments_bytes, split_groups
+from xshrink.kernels.rarity import Ties, block_ties, merge_ties, rare_genes
 from xshrink.kernels.sandwich import Hypotheses, Sandwich
 from xshrink.kernels.sparse import Block
 from xshrink.kernels.storage import centred, count_marked, sliceable_by_row, stored_values
-from xshrink.kernels.ties import Ties, block_ties, merge_ties
 
 _LARGEST_SUMMARY = 2**27  # bytes; beyond it, merging costs more than reading
 
@@ -39,8 +39,7 @@ class Groups(NamedTuple):
 
     @property
     def rare(self) -> Array:
-        """The genes that are 0, or at their lowest value, in most samples."""
-        return np.asarray(2 * np.maximum(self.ties.zeros, self.ties.at_lowest) > self.moments.weight.sum(axis=0))
+        return rare_genes(self.overall, self.ties)
 
 
 class Fitted(NamedTuple):
@@ -63,7 +62,8 @@ def summarise_groups(
 def fit_model(values: Any, model: Model) -> Deferred[Fitted]:
     """Fit every gene, lazily if the values are lazy.
 
-    One pass serves if the design has few cells, whose moments say everything, or if whole genes are at hand.
+    One pass serves if the design has few cells, whose moments say everything, or if whole genes are at hand. Sparse
+    data in memory is quicker in two, which need no copy of it by gene.
     """
     n_genes, n_samples = values.shape
     n_cells = model.columns.shape[1]

@@ -63,8 +63,8 @@ def differential_expression(
         ``"ordinary"`` report for each gene the test with the larger p-value, and the other methods pool.
     covariates
         Names of sample annotations, or a DataFrame indexed by sample, to adjust for. Numbers enter linearly,
-        anything else as categories. Variances are then pooled. By default, a gene that is 0 or at its lowest in most
-        samples gets a larger standard error where a few of its values would decide the test.
+        anything else as categories. Variances are then pooled. By default, a rarely detected or heavy-tailed gene
+        gets a larger standard error where a few of its values would decide the test.
     paired_by
         The subject of each sample, given like ``group``, for a paired test.
     trend

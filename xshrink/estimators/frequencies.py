@@ -160,10 +160,13 @@ def _whole_distributions(
         estimate, weight = shrunk_frequencies(_dense_counts(counts), toward, shrinkage, add_up)
         return estimate, weight.squeeze(axes)
 
-    target = target.compute() * xr.Variable(dims, np.ones(values.shape[-len(dims) :]))
+    target = target * xr.Variable(dims, np.ones(values.shape[-len(dims) :]))
+    if values.chunks:
+        values = values.chunk(dict.fromkeys(dims, -1))
+    target = _chunked_like(values, target) if values.chunks and target.chunks else target.compute()
     estimate, weight = xr.apply_ufunc(
         shrunk,
-        values.chunk({name: -1 if name in dims else "auto" for name in values.dims}) if values.chunks else values,
+        values,
         target,
         input_core_dims=[dims, dims],
         output_core_dims=[dims, []],
@@ -183,11 +186,15 @@ def _block_by_block(
         return np.asarray(compute(terms.sum(axes, keepdims=True), "Counting"))
 
     counts = values.data.map_blocks(_dense_counts, meta=np.empty((0,) * values.ndim))
-    target = target.chunk({name: values.chunksizes[name] for name in target.dims})
+    target = _chunked_like(values, target)
     toward = da.broadcast_to(target.set_dims(values.dims).data, counts.shape, counts.chunks)  # type: ignore[no-untyped-call]
     estimate, weight = shrunk_frequencies(counts, toward, shrinkage, add_up)
     cells = xr.Variable(dims, da.ones(values.shape[len(kept) :], chunks=counts.chunks[len(kept) :]))
     return xr.Variable(values.dims, estimate), xr.Variable(kept, weight.squeeze(axes)), target * cells
+
+
+def _chunked_like(values: xr.Variable, target: xr.Variable) -> xr.Variable:
+    return target.chunk({name: values.chunksizes[name] for name in target.dims})
 
 
 def _dense_counts(block: Block) -> Array:

@@ -32,7 +32,7 @@ def linear_model(
 
     Each gene is fitted by least squares on the values that it has. Its residual variance is then shrunk as in
     :func:`differential_expression`, and used in ``t = b / sqrt(U v)`` and the matching F, where
-    ``U = (X'X)^-1`` (Smyth 2004). With the default method, a gene that is 0 or at its lowest in most samples
+    ``U = (X'X)^-1`` (Smyth 2004). With the default method, a rarely detected or heavy-tailed gene
     gets a larger standard error where a few of its values would decide the test. Dask input stays lazy.
 
     Parameters

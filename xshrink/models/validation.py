@@ -25,6 +25,8 @@ from xshrink.models.base import plain_samples
 from xshrink.models.classifier import LinearClassifier
 from xshrink.models.splits import assign_folds, class_codes, sample_values
 
+_REPLACED = ("fit", "predict", "predict_proba")  # by ``_own_predictions``, so a model must have them unchanged
+
 
 def cross_validate(
     model: Any, x: Any, y: Any, *, groups: Any = None, cv: Any = 10, random_state: Any = 0
@@ -62,7 +64,7 @@ def cross_validate(
     """
     if isinstance(model, type) or not (hasattr(model, "__sklearn_tags__") and is_classifier(model)):
         raise ValueError(f"model must be a classifier, such as xs.NearestShrunkenCentroids(); got {model!r}.")
-    own = isinstance(model, LinearClassifier) and type(model).__module__.startswith("xshrink.")
+    own = all(getattr(type(model), name, None) is getattr(LinearClassifier, name) for name in _REPLACED)
     data: Any = clone(model)._checked_data(x) if own else _as_rows(x)
     names, classes = class_codes(x, data.samples, y)
     units = None if groups is None else sample_values(x, data.samples, groups, "groups")

@@ -1,4 +1,4 @@
-"""How often each gene is undetected: 0 or, after a transformation that moves 0, at its lowest value."""
+"""Rare genes: those whose spread comes from a few values, because the others are 0, tied, or nearly so."""
 
 from typing import Any, NamedTuple
 
@@ -7,6 +7,7 @@ import numpy as np
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.jit import compiled, floating, frozen
 from xshrink.kernels.measure import TIE
+from xshrink.kernels.moments import Moments
 from xshrink.kernels.sparse import Block, SparseBlock
 from xshrink.kernels.storage import is_column_major, stored_arrays
 
@@ -19,6 +20,16 @@ class Ties(NamedTuple):
     lowest: Array
     at_lowest: Array
     zeros: Array
+
+
+def rare_genes(overall: Moments, ties: Ties) -> Array:
+    """Those that are 0 or at their lowest in most samples, or have a kurtosis that chance never gives a Gaussian.
+
+    Taking logs of CPM moves the zeros, and scaling samples or removing batches also spreads them a little.
+    """
+    with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
+        heavy = overall.weight * (overall.m4 / overall.m2) / overall.m2 > 5 + 50 / np.sqrt(overall.weight)
+    return np.asarray(heavy | (2 * np.maximum(ties.zeros, ties.at_lowest) > overall.weight))
 
 
 def block_ties(block: Block, used: Array) -> Ties:
@@ -45,7 +56,7 @@ def merge_ties(a: Ties, b: Ties) -> Ties:
 @compiled
 def _tied_up_to(value: Any) -> Any:
     """Other programs' log-CPM of zero counts differ in their last bits."""
-    return value + TIE * np.maximum(1.0, np.abs(value))
+    return value + np.maximum(TIE, 1e-14 * np.abs(value))
 
 
 @compiled

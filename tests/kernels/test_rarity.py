@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 import scipy.sparse
 
+from xshrink.kernels.rarity import block_ties, merge_ties
 from xshrink.kernels.sparse import SparseBlock
-from xshrink.kernels.ties import block_ties, merge_ties
 
 STORAGES = {
     "by gene": np.ascontiguousarray,
