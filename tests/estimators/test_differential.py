@@ -318,6 +318,14 @@ def test_rare_genes_give_no_false_calls_with_covariates_either(size, covariate):
         assert (pooled["q_value"][10:] < 0.05).sum() > 2
 
 
+def test_three_cells_that_share_a_rare_gene_by_chance_are_no_discovery():
+    x, rng = cells(3, n_genes=2000, n_cells=600)[10:], np.random.default_rng(0)
+    runs = (
+        xs.differential_expression(x, rng.permutation(x["few"]), (True, False), covariates="batch") for _ in range(40)
+    )
+    assert sum(bool((run["q_value"] < 0.05).any()) for run in runs) <= 2
+
+
 def scaled_samples(counts):
     logs = xs.log_normalize(counts)
     return (logs - logs.mean("gene")) / logs.std("gene")
@@ -345,22 +353,25 @@ def test_the_error_of_a_rare_gene_follows_the_sandwich_formula(covariate, gaps):
         x[::4, 5::7] = np.nan
     x = x[x.std("sample") > 0]
     design = np.column_stack([x["few"], np.ones(300), x["age"] if covariate == "age" else x["batch"] == "u"])
-    wanted, raised = [], 0
+    wanted, df, raised = [], [], 0
     for row in x.values:
         known = ~np.isnan(row)
         weights = np.linalg.pinv(design[known])
         squares = (row[known] - design[known] @ weights @ row[known]) ** 2
         pooled = weights[0] @ weights[0] * squares.sum() / (known.sum() - 3)
         rare = max((row[known] == 0).mean(), np.isclose(row[known], row[known].min()).mean()) > 0.5
-        heavy = scipy.stats.kurtosis(row[known], fisher=False) > 5 + 50 / known.sum() ** 0.5
+        heavy = scipy.stats.kurtosis(row[known], fisher=False) > 4 + 50 / known.sum() ** 0.5
         sandwich = weights[0] ** 2 @ squares if rare or heavy else 0
         wanted.append(np.sqrt(max(pooled, sandwich / 1.5)))
+        deciding = (weights[0] @ weights[0]) ** 2 / (weights[0] ** 4).sum()
+        df.append(deciding - 1 if rare or heavy else known.sum() - 3)
         raised += sandwich / 1.5 > pooled
     assert raised > 3
     for way, memory in [*((way, None) for way in WAYS.values()), (lambda x: x.chunk(sample=100), "400kB")]:
         with xs.set_options(memory=memory):
             found = xs.differential_expression(way(x), "few", (True, False), covariates=covariate, shrinkage=0)
             assert_close(found["standard_error"].sel(gene=x["gene"]), wanted, 1e-9)
+            assert_close(found["df"].sel(gene=x["gene"]), df, 1e-9)
 
 
 def test_unlabelled_and_unpaired_samples_are_left_out_and_counted(tmp_path):

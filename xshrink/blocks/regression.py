@@ -185,7 +185,7 @@ def _powers(
     block = sliceable_by_row(block if used.all() else block[:, used])
     levels, directions, ones = levels[used], np.ascontiguousarray(vectors[used].T), frozen(np.ones(used.sum()))
 
-    sandwiches = [Sandwich(own, directions[side]) for own, side in zip(hypotheses, sides, strict=True)]
+    sandwiches = [Sandwich(own, directions[side], ones) for own, side in zip(hypotheses, sides, strict=True)]
 
     def side_sums(offsets: Array, span: slice, side: slice, sandwich: Sandwich) -> Array:
         residuals = coordinates[span, side] @ directions[side]

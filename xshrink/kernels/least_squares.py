@@ -9,9 +9,9 @@ import numpy as np
 from xshrink.kernels.arrays import Array, cached_spans
 from xshrink.kernels.design import EXPLAINED, row_squares
 from xshrink.kernels.jit import compiled, frozen
-from xshrink.kernels.moderation import Spread
+from xshrink.kernels.moderation import Spread, Variance
 from xshrink.kernels.moments import Moments, block_moments, moved
-from xshrink.kernels.sandwich import Hypotheses, Sandwich, inflation
+from xshrink.kernels.sandwich import Hypotheses, Sandwich, guards
 from xshrink.kernels.sparse import Block
 from xshrink.kernels.storage import centred, sliceable_by_row
 
@@ -66,6 +66,7 @@ class Fit(NamedTuple):
     unscaled: Array
     term_squares: Array
     inflation: Array  # of the variance of each effect and then each term; above 1 only for rare genes
+    most_df: Array  # of the same tests; finite only for rare genes
     n_residuals: Array
     df: Array
     m2: Array
@@ -74,6 +75,11 @@ class Fit(NamedTuple):
     @property
     def spread(self) -> Spread:
         return Spread(self.n_residuals, self.df, self.m2, self.m4)
+
+    def guarded(self, variance: Variance, tests: int | slice) -> Variance:
+        """The variance that keeps a rare gene's few values from deciding these of the effects and terms."""
+        df = np.minimum(variance.df, self.most_df[tests])
+        return Variance(variance.estimate * self.inflation[tests], df, variance.shrinkage)
 
 
 @dataclass
@@ -93,7 +99,7 @@ class Projection:
         self._empty = np.flatnonzero(self.weights == 0)
         bases = [np.linalg.qr(np.nan_to_num(self.loadings[list(term)]).T)[0] for term in self.model.terms]
         self.hypotheses = Hypotheses(self.loadings, bases)
-        self._sandwich = Sandwich(self.hypotheses, self.directions)
+        self._sandwich = Sandwich(self.hypotheses, self.directions, self.weights)
         absorbs = self.model.levels is not None
         self.has_intercept = absorbs or self.weights @ (1 - self.constant @ self.directions) ** 2 < _DEPENDENT
 
@@ -126,11 +132,12 @@ class Projection:
         count = self.weights.sum() - np.count_nonzero(self.level_sizes == 1)  # a lone sample leaves no residual
         unscaled = known * np.outer((self.loadings**2).sum(axis=1), ones)
         effect = known * (self.loadings @ coordinates.T)
-        sums = np.where(exact, 0, sums)
-        factors = inflation(sums[2:], np.vstack([unscaled, np.ones(squares.shape)]) * sums[0] / max(self.df, 1))
+        m2, m4 = np.where(exact, 0, sums[:2])
+        factors, most_df = guards(sums[2:], np.vstack([unscaled, np.ones(squares.shape)]), m2 / max(self.df, 1))
         for place, term in enumerate(self.model.terms, len(effect)):
-            factors[place] = factors[term[0] if len(term) == 1 else place]
-        return Fit(effect, unscaled, squares, factors, count * ones, self.df * ones, sums[0], sums[1])
+            if len(term) == 1:
+                factors[place], most_df[place] = factors[term[0]], most_df[term[0]]
+        return Fit(effect, unscaled, squares, factors, most_df, count * ones, self.df * ones, m2, m4)
 
 
 def fit_block(block: Block, model: Model, overall: Moments, rare: Array) -> list[Fit]:

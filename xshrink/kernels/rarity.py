@@ -28,7 +28,7 @@ def rare_genes(overall: Moments, ties: Ties) -> Array:
     Taking logs of CPM moves the zeros, and scaling samples or removing batches also spreads them a little.
     """
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        heavy = overall.weight * (overall.m4 / overall.m2) / overall.m2 > 5 + 50 / np.sqrt(overall.weight)
+        heavy = overall.weight * (overall.m4 / overall.m2) / overall.m2 > 4 + 50 / np.sqrt(overall.weight)
     return np.asarray(heavy | (2 * np.maximum(ties.zeros, ties.at_lowest) > overall.weight))
 
 
