@@ -326,6 +326,14 @@ def test_three_cells_that_share_a_rare_gene_by_chance_are_no_discovery():
     assert sum(bool((run["q_value"] < 0.05).any()) for run in runs) <= 2
 
 
+def test_a_strong_marker_of_a_small_group_is_not_taken_for_a_rare_gene():
+    rng, few = np.random.default_rng(0), np.arange(200) < 3
+    x = labelled(rng.normal(size=(50, 200)) + np.outer(np.linspace(0, 20, 50), few))
+    options = {"contrast": (True, False), "covariates": [rng.random(200)]}
+    found, pooled = (xs.differential_expression(x, few, equal_variance=value, **options) for value in (None, True))
+    xr.testing.assert_equal(found, pooled)
+
+
 def scaled_samples(counts):
     logs = xs.log_normalize(counts)
     return (logs - logs.mean("gene")) / logs.std("gene")
@@ -360,7 +368,7 @@ def test_the_error_of_a_rare_gene_follows_the_sandwich_formula(covariate, gaps):
         squares = (row[known] - design[known] @ weights @ row[known]) ** 2
         pooled = weights[0] @ weights[0] * squares.sum() / (known.sum() - 3)
         rare = max((row[known] == 0).mean(), np.isclose(row[known], row[known].min()).mean()) > 0.5
-        heavy = scipy.stats.kurtosis(row[known], fisher=False) > 4 + 50 / known.sum() ** 0.5
+        heavy = (squares**2).mean() / squares.mean() ** 2 > 4 + 50 / known.sum() ** 0.5
         sandwich = weights[0] ** 2 @ squares if rare or heavy else 0
         wanted.append(np.sqrt(max(pooled, sandwich / 1.5)))
         deciding = (weights[0] @ weights[0]) ** 2 / (weights[0] ** 4).sum()

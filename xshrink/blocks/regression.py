@@ -37,17 +37,17 @@ class Groups(NamedTuple):
     def overall(self) -> Moments:
         return reduce(merge_moments, split_groups(self.moments))
 
-    @property
-    def rare(self) -> Array:
-        return rare_genes(self.overall, self.ties)
-
 
 class Fitted(NamedTuple):
-    """Each gene's moments over the samples in use, whether the values look like counts, and a fit for each side."""
+    """Each gene's moments and ties over the samples in use, whether they look like counts, and each side's fit."""
 
     overall: Moments
+    ties: Ties
     whole: bool
     fits: list[Fit]
+
+    def rare(self, fit: Fit) -> Array:
+        return rare_genes(self.ties, self.overall.weight, fit.spread)
 
 
 def summarise_groups(
@@ -109,7 +109,7 @@ def _join(parts: list[Groups]) -> Groups:
 
 def _from_cells(model: Model, cells: Groups) -> Fitted:
     overall = cells.overall
-    return Fitted(overall, cells.whole, fit_cells(cells.moments, model, overall, cells.rare))
+    return Fitted(overall, cells.ties, cells.whole, fit_cells(cells.moments, model, overall))
 
 
 def _fit_whole_genes(values: Any, model: Model) -> Deferred[Fitted]:
@@ -118,12 +118,12 @@ def _fit_whole_genes(values: Any, model: Model) -> Deferred[Fitted]:
 
 def _fit_block(model: Model, block: Block) -> Fitted:
     together = _groups(1, True, block, np.minimum(model.cells, 0))
-    return Fitted(together.overall, together.whole, fit_block(block, model, together.overall, together.rare))
+    return Fitted(together.overall, together.ties, together.whole, fit_block(block, model, together.overall))
 
 
 def _join_fitted(parts: list[Fitted]) -> Fitted:
-    overall, whole, fits = zip(*parts, strict=True)
-    return Fitted(joined(overall), all(whole), [joined(side) for side in zip(*fits, strict=True)])
+    overall, ties, whole, fits = zip(*parts, strict=True)
+    return Fitted(joined(overall), joined(ties), all(whole), [joined(side) for side in zip(*fits, strict=True)])
 
 
 def _fit_by_samples(values: Any, model: Model) -> Fitted:
@@ -161,13 +161,13 @@ def _fit_in_two_passes(values: Any, model: Model) -> Fitted | None:
         coordinates[(overall.m2 == 0) & projections[0].has_intercept] = 0
         join: Callable[[list[Array]], Array] = partial(np.concatenate, axis=-1)
         measure = partial(_powers, sides, [projection.hypotheses for projection in projections])
-        operands: dict[str, Any] = {"per_gene": (origins, coordinates, first.rare), "per_sample": (levels, vectors)}
+        operands: dict[str, Any] = {"per_gene": (origins, coordinates), "per_sample": (levels, vectors)}
         powers = summarise(values, measure, operator.add, join, **operands).get("Measuring residuals")
         fits = [
             p.finish(coordinates[:, side], own, overall)
             for p, side, own in zip(projections, sides, powers, strict=True)
         ]
-    return Fitted(overall, first.whole, fits)
+    return Fitted(overall, first.ties, first.whole, fits)
 
 
 def _powers(
@@ -176,7 +176,6 @@ def _powers(
     block: Block,
     origins: Array,
     coordinates: Array,
-    rare: Array,
     levels: Array,
     vectors: Array,
 ) -> Array:
@@ -190,7 +189,7 @@ def _powers(
     def side_sums(offsets: Array, span: slice, side: slice, sandwich: Sandwich) -> Array:
         residuals = coordinates[span, side] @ directions[side]
         residuals -= offsets
-        return residual_sums(residuals, ones, (), rare[span], coordinates[span, side], sandwich)
+        return residual_sums(residuals, ones, (), coordinates[span, side], sandwich)
 
     def tile(span: slice) -> list[Array]:
         offsets = centred(block[span], origins[span] if origins.shape[1] == 1 else origins[span].take(levels, axis=1))

@@ -223,7 +223,7 @@ def _test_fits(analysis: Analysis, testable: Array, paired: bool, guarded: bool,
         # The two residuals of a pair mirror each other, and so are one observation: their difference.
         spread = Spread(fit.n_residuals / 2, fit.df, fit.m2, 2 * fit.m4) if paired else fit.spread
         variance = analysis.moderation.variance(spread, fitted.overall)
-        variance = fit.guarded(variance, 0) if guarded else variance
+        variance = fit.guarded(variance, 0, fitted.rare(fit)) if guarded else variance
         test = analysis.moderation.test(fit.effect[0], (fit.unscaled[0], variance))
         tests.append(test if ok else _no_test(fitted.overall))
     return analysis.columns(tests, fitted.overall)

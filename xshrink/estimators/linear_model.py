@@ -14,7 +14,7 @@ from xshrink.blocks.regression import Fitted, fit_model
 from xshrink.estimators import sample_design
 from xshrink.estimators.analysis import METHODS, Analysis, Columns, q_values, variable
 from xshrink.kernels.arrays import Array
-from xshrink.kernels.moderation import Moderation, Variance, f_test
+from xshrink.kernels.moderation import Moderation, f_test
 
 
 def linear_model(
@@ -180,10 +180,7 @@ def _test(analysis: Analysis, term_df: Array, fitted: Fitted) -> Columns:
     analysis.check_values(fitted.overall, fitted.whole)
     (fit,) = fitted.fits
     variance = analysis.moderation.variance(fit.spread, fitted.overall)
-
-    def variance_for(tests: int | slice) -> Variance:
-        return fit.guarded(variance, tests) if analysis.moderation.method == "shrinkage" else variance
-
+    variance_for = partial(fit.guarded, variance, rare=fitted.rare(fit) & (analysis.moderation.method == "shrinkage"))
     effects = range(len(fit.effect))
     tests = [analysis.moderation.test(fit.effect[k], (fit.unscaled[k], variance_for(k))) for k in effects]
     statistic, p_value = f_test(fit.term_squares, term_df[:, None], variance_for(slice(len(effects), None)))

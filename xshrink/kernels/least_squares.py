@@ -65,8 +65,8 @@ class Fit(NamedTuple):
     effect: Array
     unscaled: Array
     term_squares: Array
-    inflation: Array  # of the variance of each effect and then each term; above 1 only for rare genes
-    most_df: Array  # of the same tests; finite only for rare genes
+    inflation: Array  # of the variance of each effect and then each term, if the gene is rare
+    most_df: Array  # of the same tests
     n_residuals: Array
     df: Array
     m2: Array
@@ -76,10 +76,10 @@ class Fit(NamedTuple):
     def spread(self) -> Spread:
         return Spread(self.n_residuals, self.df, self.m2, self.m4)
 
-    def guarded(self, variance: Variance, tests: int | slice) -> Variance:
+    def guarded(self, variance: Variance, tests: int | slice, rare: Array) -> Variance:
         """The variance that keeps a rare gene's few values from deciding these of the effects and terms."""
-        df = np.minimum(variance.df, self.most_df[tests])
-        return Variance(variance.estimate * self.inflation[tests], df, variance.shrinkage)
+        df = np.minimum(variance.df, np.where(rare, self.most_df[tests], np.inf))
+        return Variance(variance.estimate * np.where(rare, self.inflation[tests], 1), df, variance.shrinkage)
 
 
 @dataclass
@@ -103,7 +103,7 @@ class Projection:
         absorbs = self.model.levels is not None
         self.has_intercept = absorbs or self.weights @ (1 - self.constant @ self.directions) ** 2 < _DEPENDENT
 
-    def measure(self, means: Array, origin: Array, rare: Array, within: Sequence[Array]) -> tuple[Array, Array]:
+    def measure(self, means: Array, origin: Array, within: Sequence[Array]) -> tuple[Array, Array]:
         """What ``finish`` takes, from genes x cells of means and, for cells of several samples, of m2, m3 and m4."""
         residuals = centred(means, origin[:, None])
         residuals[:, self._empty] = 0
@@ -112,7 +112,7 @@ class Projection:
             _subtract_level_means(residuals, frozen(self.model.levels, np.uint32), weights, self.level_sizes)
         coordinates = (residuals * weights if within else residuals) @ self.directions.T
         residuals -= coordinates @ self.directions
-        return coordinates, residual_sums(residuals, weights, within, rare, coordinates, self._sandwich)
+        return coordinates, residual_sums(residuals, weights, within, coordinates, self._sandwich)
 
     def origin(self, overall: Moments) -> Array:
         """What is taken from each gene first, so that an offset does no harm."""
@@ -140,8 +140,8 @@ class Projection:
         return Fit(effect, unscaled, squares, factors, most_df, count * ones, self.df * ones, m2, m4)
 
 
-def fit_block(block: Block, model: Model, overall: Moments, rare: Array) -> list[Fit]:
-    """Fit whole genes, dense or sparse, given their moments over all samples in use and which are rare there."""
+def fit_block(block: Block, model: Model, overall: Moments) -> list[Fit]:
+    """Fit whole genes, dense or sparse, given their moments over all samples in use."""
     block = sliceable_by_row(block)
     sizes, used = model.sizes, np.flatnonzero(model.cells >= 0)
 
@@ -154,19 +154,19 @@ def fit_block(block: Block, model: Model, overall: Moments, rare: Array) -> list
             values = values if len(used) == block.shape[1] else values.take(used, axis=1)
             yield span, values, ~np.isnan(values) if (overall.weight[span] < len(used)).any() else None, ()
 
-    return [_fit_tiles(model.projection(side, sizes), side, tiles(), overall, rare) for side in range(model.n_sides)]
+    return [_fit_tiles(model.projection(side, sizes), side, tiles(), overall) for side in range(model.n_sides)]
 
 
-def fit_cells(moments: Moments, model: Model, overall: Moments, rare: Array) -> list[Fit]:
+def fit_cells(moments: Moments, model: Model, overall: Moments) -> list[Fit]:
     """Fit genes from their moments within the model's cells."""
     tile = slice(None), *_by_gene(moments)
-    return [_fit_tiles(model.projection(side), side, iter([tile]), overall, rare) for side in range(model.n_sides)]
+    return [_fit_tiles(model.projection(side), side, iter([tile]), overall) for side in range(model.n_sides)]
 
 
 def residual_sums(
-    residuals: Array, weights: Array, within: Sequence[Array], rare: Array, coordinates: Array, sandwich: Sandwich
+    residuals: Array, weights: Array, within: Sequence[Array], coordinates: Array, sandwich: Sandwich
 ) -> Array:
-    """Rows of each gene's sums of squared and of fourth powers, and then its sandwiches, which are 0 unless it is rare.
+    """Rows of each gene's sums of squared and of fourth powers, and then its sandwiches.
 
     The residuals are overwritten.
     """
@@ -176,8 +176,7 @@ def residual_sums(
         _square_cells(residuals, weights, m2, m3, m4, sums)
     else:
         _square(residuals, weights, sums)
-    if rare.any():
-        sums[2:] = np.where(rare, sandwich.of(residuals, coordinates), 0)
+    sums[2:] = sandwich.of(residuals, coordinates)
     return sums
 
 
@@ -190,17 +189,16 @@ def _fit_tiles(
     side: int,
     tiles: Iterator[tuple[slice, Array, Array | None, Sequence[Array]]],
     overall: Moments,
-    rare: Array,
 ) -> Fit:
     """Fit each tile as if it were complete, then once more for each pattern of gaps."""
     origin, measured, with_gaps = complete.origin(overall), [], []
     with np.errstate(invalid="ignore", over="ignore"):  # infinite values are refused afterwards
         for span, means, counts, within in tiles:
-            measured.append(complete.measure(means, origin[span], rare[span], within))
+            measured.append(complete.measure(means, origin[span], within))
             for rows, weights in _gaps(counts, complete.weights):
                 genes, own = np.add(rows, span.start or 0), complete.model.projection(side, weights)
                 some = Moments(*(field[genes] for field in overall))
-                found = own.measure(means[rows], own.origin(some), rare[genes], [part[rows] for part in within])
+                found = own.measure(means[rows], own.origin(some), [part[rows] for part in within])
                 with_gaps.append((genes, own.finish(*found, some)))
         coordinates, sums = zip(*measured, strict=True)
         fit = complete.finish(np.vstack(coordinates), np.hstack(sums), overall)

@@ -7,7 +7,7 @@ import numpy as np
 from xshrink.kernels.arrays import Array
 from xshrink.kernels.jit import compiled, floating, frozen
 from xshrink.kernels.measure import TIE
-from xshrink.kernels.moments import Moments
+from xshrink.kernels.moderation import Spread
 from xshrink.kernels.sparse import Block, SparseBlock
 from xshrink.kernels.storage import is_column_major, stored_arrays
 
@@ -22,14 +22,16 @@ class Ties(NamedTuple):
     zeros: Array
 
 
-def rare_genes(overall: Moments, ties: Ties) -> Array:
-    """Those that are 0 or at their lowest in most samples, or have a kurtosis that chance never gives a Gaussian.
+def rare_genes(ties: Ties, count: Array, residuals: Spread) -> Array:
+    """Those that are 0 or at their lowest in most of ``count`` samples, or have far heavier tails than a Gaussian.
 
-    Taking logs of CPM moves the zeros, and scaling samples or removing batches also spreads them a little.
+    Taking logs of CPM moves the zeros, and scaling samples or removing batches also spreads them a little. The tails
+    are the residuals', or else a strong marker of a small group would count.
     """
     with np.errstate(divide="ignore", invalid="ignore", over="ignore"):
-        heavy = overall.weight * (overall.m4 / overall.m2) / overall.m2 > 4 + 50 / np.sqrt(overall.weight)
-    return np.asarray(heavy | (2 * np.maximum(ties.zeros, ties.at_lowest) > overall.weight))
+        kurtosis = residuals.count * (residuals.m4 / residuals.m2) / residuals.m2
+        heavy = kurtosis > 4 + 50 / np.sqrt(residuals.count)
+    return np.asarray(heavy | (2 * np.maximum(ties.zeros, ties.at_lowest) > count))
 
 
 def block_ties(block: Block, used: Array) -> Ties:

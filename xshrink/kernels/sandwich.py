@@ -48,7 +48,7 @@ def guards(rows: Array, unscaled: Array, pooled: Array) -> tuple[Array, Array]:
     """What keeps a few values from deciding a test: a factor on its variance, and a limit on its degrees of freedom.
 
     The limit is the effective number of samples less 1: of a small group against a large one, only the small counts.
-    ``rows`` are those of ``Sandwich.of``, or 0 for no guard.
+    ``rows`` are those of ``Sandwich.of``.
     """
     sandwich, fourths = np.split(rows, 2)
     factors = np.fmax(1, sandwich / np.where(unscaled * pooled > 0, _MARGIN * unscaled * pooled, np.inf))
