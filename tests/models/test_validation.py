@@ -7,6 +7,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import SVC
 from sklearn.utils.estimator_checks import check_dataframe_column_names_consistency, parametrize_with_checks
+from tqdm import tqdm
 
 import xshrink as xs
 from tests.support import as_sparse, assert_close, labelled
@@ -113,6 +114,13 @@ def test_a_subclass_is_fitted_by_its_own_methods():
     )
     xr.testing.assert_identical(renamed, plain)
     assert (contrary["predicted"] != plain["predicted"]).all()
+
+
+def test_an_error_in_a_fold_leaves_no_progress_bar_open():
+    with xs.set_options(progress=True), pytest.raises(ValueError, match="cv must be") as kept:
+        xs.cross_validate(xs.NearestShrunkenCentroids(cv=1), xs.simulate(50, 30).compute(), "group", cv=3)
+    assert kept.traceback  # a notebook keeps it too, and with it every frame
+    assert "Folds" not in [bar.desc for bar in tqdm._instances if not bar.disable]
 
 
 def patients():

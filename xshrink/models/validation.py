@@ -1,6 +1,7 @@
 """An honest estimate of a classifier's accuracy."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
+from contextlib import closing
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -69,7 +70,11 @@ def cross_validate(
     names, classes = class_codes(x, data.samples, y)
     units = None if groups is None else sample_values(x, data.samples, groups, "groups")
     folds = assign_folds(cv, data.samples, classes, units, random_state)
-    predicted, extra = (_own_predictions if own else _other_predictions)(model, data, names, classes, units, folds)
+    with closing(_training_sets(names, classes, folds)) as trains:  # or an error would leave the bar open
+        if own:
+            predicted, extra = _own_predictions(model, data, names, classes, units, trains, folds)
+        else:
+            predicted, extra = _other_predictions(model, data, names, classes, units, trains)
     right = predicted == names[classes]
     variables: dict[str, Any] = {
         "observed": ("sample", names[classes]),
@@ -102,7 +107,7 @@ def _as_rows(x: Any) -> _Rows:
     return _Rows(np.asarray(data.values).T, data.samples)
 
 
-def _training_sets(names: Array, classes: Array, folds: Array) -> Iterator[Array]:
+def _training_sets(names: Array, classes: Array, folds: Array) -> Generator[Array, None, None]:
     """A mask for each fold, with progress."""
     with progress_bar("Folds", folds.max() + 1) as bar:
         for fold in range(folds.max() + 1):
@@ -116,7 +121,13 @@ def _training_sets(names: Array, classes: Array, folds: Array) -> Iterator[Array
 
 
 def _own_predictions(
-    model: LinearClassifier, data: Any, names: Array, classes: Array, units: Array | None, folds: Array
+    model: LinearClassifier,
+    data: labels.Expression,
+    names: Array,
+    classes: Array,
+    units: Array | None,
+    trains: Iterator[Array],
+    folds: Array,
 ) -> tuple[Array, dict[str, Any]]:
     """Each fold's rule is learned in place, and one more read scores them all."""
     times_selected = np.zeros(data.n_genes)
@@ -130,7 +141,7 @@ def _own_predictions(
         times_selected[coefficients.any(axis=1)] += 1
         return listed_path([Rule(rule.centre, coefficients, intercept)])
 
-    scores, paths = np.empty((len(classes), len(names))), map(path, _training_sets(names, classes, folds))
+    scores, paths = np.empty((len(classes), len(names))), map(path, trains)
     for positions, part in held_out(data.values, classes, folds, paths, keep_scores=True).kept:
         scores[positions] = part[:, 0]
     return names[first_best(scores)], {
@@ -140,10 +151,10 @@ def _own_predictions(
 
 
 def _other_predictions(
-    model: Any, data: Any, names: Array, classes: Array, units: Array | None, folds: Array
+    model: Any, data: _Rows, names: Array, classes: Array, units: Array | None, trains: Iterator[Array]
 ) -> tuple[Array, dict[str, Any]]:
     predicted, probability = names[classes], np.zeros((len(classes), len(names)))
-    for train in _training_sets(names, classes, folds):
+    for train in trains:
         options = {} if units is None else dict.fromkeys(_group_keywords(model), units[train])
         fitted, unseen = clone(model).fit(data.values[train], names[classes[train]], **options), data.values[~train]
         predicted[~train] = fitted.predict(unseen)
