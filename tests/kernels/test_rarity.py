@@ -1,19 +1,11 @@
 import numpy as np
 import pytest
-import scipy.sparse
 
+from tests.kernels.test_moments import LAYOUTS
 from xshrink.kernels.rarity import block_ties, merge_ties
-from xshrink.kernels.sparse import SparseBlock
-
-STORAGES = {
-    "by gene": np.ascontiguousarray,
-    "by sample": np.asfortranarray,
-    "csr": lambda values: SparseBlock(scipy.sparse.csr_array(values)),
-    "csc": lambda values: SparseBlock(scipy.sparse.csc_array(values)),
-}
 
 
-@pytest.mark.parametrize("store", STORAGES.values(), ids=STORAGES)
+@pytest.mark.parametrize("store", LAYOUTS.values(), ids=LAYOUTS)
 def test_ties_are_counted_in_any_storage_and_over_any_cut(store):
     rng = np.random.default_rng(0)
     whole = rng.poisson(0.7, (40, 30)) + rng.integers(-2, 2, (40, 1)).astype(float)

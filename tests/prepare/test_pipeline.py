@@ -71,6 +71,11 @@ def test_every_step_on_a_cluster_with_a_tiny_budget(client):
             assert_close(by_gene(found), expected)
 
 
+def test_small_input_in_memory_never_reaches_dask(no_computing):
+    with no_computing():
+        assert all(result.chunks is None for result in every_step(with_gaps(cells(), 0.2)))
+
+
 @pytest.mark.parametrize("layout", ["csr", "csc"])
 def test_sparse_data_in_memory_is_prepared_in_parts(layout, monkeypatch):
     x = counts(60, 50)

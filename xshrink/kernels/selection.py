@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xshrink.kernels.arrays import Array
+from xshrink.kernels.arrays import Array, joined
 from xshrink.kernels.jit import compiled, frozen
 
 
@@ -24,7 +24,7 @@ NO_PAIRS = Pairs(np.empty(0, np.int32), np.empty(0, np.int32), np.empty(0))
 
 
 def join_pairs(parts: Iterable[Pairs]) -> Pairs:
-    return Pairs(*(np.concatenate(field) for field in zip(NO_PAIRS, *parts, strict=True)))
+    return joined([NO_PAIRS, *parts])
 
 
 def _label_keys(pairs: Pairs, rank: Array) -> Array:
